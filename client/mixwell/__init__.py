@@ -1,0 +1,1 @@
+"""Mixwell's client library."""

@@ -1,0 +1,1 @@
+"""What the three daemons share: the registry, serving and links to each other."""

@@ -1,0 +1,1 @@
+"""The mathematics of Mixwell: features, learners, merge rules and the model file. No network."""

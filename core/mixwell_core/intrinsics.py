@@ -1,0 +1,147 @@
+"""Portable LLVM vector operations, for loops that the compiler does not vectorise by itself.
+
+All take C-contiguous arrays and flat indices, and none checks bounds: callers pad their arrays.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+VECTOR_BYTES = 64
+_BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    """64 bytes of floats held in registers: 16 of float32, or 8 of float64."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+    """The address of element args[1] of the array args[0]."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, args: list[Any], **options: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
+
+
+def _suffix(vector: Vector) -> str:
+    return f"v{vector.lanes}f{vector.dtype.bitwidth}"
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at array.flat[index]."""
+    vector = Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(
+            _address(context, builder, signature, args, context.get_value_type(vector)), align=1
+        )
+
+    return vector(array, index), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector from array.flat[index] on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=1)
+
+    return types.void(array, index, Vector(array.dtype)), emit
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """A vector with `value` in every lane."""
+    vector = Vector(value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        blank = ir.Constant(context.get_value_type(vector), None)
+        first = builder.insert_element(blank, args[0], _INT(0))
+        return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INT, vector.lanes), None))
+
+    return vector(value), emit
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, lane by lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, f"llvm.fmuladd.{_suffix(a)}", args[0].type, list(args))
+
+    return a(a, a, a), emit
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of a vector's lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = args[0].type.element
+        name = f"llvm.vector.reduce.fadd.{_suffix(vector)}"
+        return _call(builder, name, element, [element(-0.0), args[0]], fastmath=("reassoc",))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring array.flat[index] into the cache. Any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, _BYTE)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, _INT(0), _INT(3), _INT(1)])
+
+    return types.void(array, index), emit
+
+
+@intrinsic
+def load_word(typing: Any, data: Any, index: Any) -> Any:
+    """The eight bytes from data[index] on, as a little-endian integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, _LONG), align=1)
+
+    return types.uint64(data, index), emit
+
+
+@intrinsic
+def nonzero_mask(typing: Any, data: Any, index: Any) -> Any:
+    """Bit i tells whether the byte data[index + i] is not zero, for 64 bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        block = ir.VectorType(_BYTE, VECTOR_BYTES)
+        loaded = builder.load(_address(context, builder, signature, args, block), align=1)
+        return builder.bitcast(builder.icmp_unsigned("!=", loaded, ir.Constant(block, None)), _LONG)
+
+    return types.uint64(data, index), emit
+
+
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of a 64-bit mask, or 64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), emit

@@ -1,0 +1,1 @@
+"""The coordinator: it keeps the list of models and mixes their replicas."""

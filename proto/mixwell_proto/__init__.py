@@ -1,0 +1,1 @@
+"""The `mixwell.v1` contract and what turns it into Python calls."""

@@ -1,0 +1,1 @@
+"""The proxy: it routes calls to the workers and the leader."""

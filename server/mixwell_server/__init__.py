@@ -1,0 +1,1 @@
+"""The worker: it holds model replicas and their journals."""
