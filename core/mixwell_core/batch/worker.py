@@ -1,0 +1,185 @@
+"""What runs steps and keeps their values: the same class behind threads, gRPC or any other executor."""
+
+import itertools
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from mixwell_core.batch.blocks import Block, Csr, stack_rows, stored_entries
+from mixwell_core.batch.memory import Memory
+from mixwell_core.batch.registry import find_step
+from mixwell_core.batch.sharded import Ref, Sharded
+from mixwell_core.errors import Cancelled, Unavailable
+
+Call = tuple[str, Sequence[Any]]  # a step's name and its arguments
+
+
+class BlockLost(Unavailable):
+    """A worker no longer has a value that it kept."""
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What a planner knows of a worker."""
+
+    id: str
+    threads: int
+    memory: int
+    free_disk: int
+
+
+@dataclass
+class Outcome:
+    """What a worker's calls returned, and what they cost."""
+
+    results: list[Any] = field(default_factory=list)
+    bytes_fetched: int = 0
+    seconds: float = 0.0
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Worker:
+    def __init__(
+        self, id: str, fetch_remote: Callable[[Ref], Any], memory: Memory, threads: int | None = None
+    ) -> None:
+        self.id = id
+        self.memory = memory
+        self.threads = threads or available_cores()
+        self.fetch_remote = fetch_remote
+        self.values: dict[str, Any] = {}
+        self.pool = ThreadPoolExecutor(self.threads, "mixwell-kernel")
+
+    def capacity(self) -> Capacity:
+        return Capacity(self.id, self.threads, self.memory.budget, self.memory.free_disk)
+
+    def keep(self, owner: str, value: Any) -> Ref:
+        """Hold a value under a new key that starts with its owner, a job or an upload."""
+        key = f"{owner}.{secrets.token_hex(8)}"
+        self.values[key] = value
+        if not isinstance(value, Block):
+            return Ref(self.id, key)
+        sparse = isinstance(value, Csr)
+        return Ref(self.id, key, value.shape, stored_entries(value), value.nbytes, value.dtype.name, sparse)
+
+    def read(self, ref: Ref) -> Any:
+        try:
+            value = self.values[ref.key]
+        except KeyError:
+            raise BlockLost(f"worker {self.id} no longer holds the block {ref.key}") from None
+        return value if ref.span is None else value[slice(*ref.span)]
+
+    def close(self) -> None:
+        self.pool.shutdown()
+        self.values.clear()
+
+
+class Here:
+    """A step's view of the worker that runs it."""
+
+    def __init__(self, worker: Worker, owner: str, cancelled: threading.Event) -> None:
+        self.worker = worker
+        self.owner = owner
+        self.threads = worker.threads
+        self.memory = worker.memory
+        # Anything large comes from these two, so that it counts against the budget.
+        self.empty, self.zeros = worker.memory.empty, worker.memory.zeros
+        self._cancelled = cancelled
+        self._fetched: list[int] = []
+        self._calls_done, self._calls, self._within_call = 0, 1, 0.0
+
+    def execute(self, calls: Sequence[Call]) -> Outcome:
+        """Run the calls in order."""
+        started, results = time.perf_counter(), []
+        self._calls = max(len(calls), 1)
+        for name, args in calls:
+            self.check()
+            results.append(find_step(name)(self, *self._resolve(args)))
+            self._calls_done, self._within_call = len(results), 0.0
+        return Outcome(results, sum(self._fetched), time.perf_counter() - started)
+
+    @property
+    def fraction_done(self) -> float:
+        return (self._calls_done + self._within_call) / self._calls
+
+    def report(self, fraction: float) -> None:
+        """Tell how much of a long step is done."""
+        self._within_call = fraction
+
+    def check(self) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled("the job was cancelled")
+
+    def keep(self, value: Any) -> Ref:
+        """Leave a value on this worker, uncopied, until it is freed or the job ends."""
+        return self.worker.keep(self.owner, value)
+
+    def fetch(self, ref: Ref) -> Any:
+        """The value as it is now: the object itself if it is here, else straight from its worker."""
+        if ref.worker == self.worker.id:
+            return self.worker.read(ref)
+        self.check()
+        value = self.worker.fetch_remote(ref)
+        self._fetched.append(getattr(value, "nbytes", 0))
+        return value
+
+    def rows(self, matrix: Sharded, start: int = 0, stop: int | None = None) -> Any:
+        """These rows as one block, which is a view if one shard on this worker holds them all."""
+        pieces = matrix.pieces(start, matrix.shape[0] if stop is None else stop)
+        return stack_rows([self.fetch(piece) for piece in pieces], self.empty)
+
+    def parallel(
+        self,
+        function: Callable[..., Any],
+        items: Iterable[Any],
+        *,
+        scratch: Callable[[], Any] | None = None,
+        report: bool = False,
+    ) -> list[Any]:
+        """[function(item) for item in items] on this worker's cores, each taking the next item when free.
+
+        With `scratch`, each thread makes one and calls function(item, its scratch).
+        """
+        work = list(items)
+        results: list[Any] = [None] * len(work)
+        tickets, failed = itertools.count(), threading.Event()
+
+        def drain() -> None:
+            extra: tuple[Any, ...] = ()
+            try:
+                while (index := next(tickets)) < len(work) and not failed.is_set():
+                    self.check()
+                    if scratch and not extra:
+                        extra = (scratch(),)
+                    results[index] = function(work[index], *extra)
+                    if report:
+                        self.report(max(self._within_call, (index + 1) / len(work)))
+            except BaseException:
+                failed.set()
+                raise
+
+        # The caller works too and waits only for helpers that started, so calls may nest.
+        helpers = [self.worker.pool.submit(drain) for _ in range(min(self.threads, len(work)) - 1)]
+        try:
+            drain()
+        finally:
+            errors = [helper.exception() for helper in helpers if not helper.cancel()]
+        for error in filter(None, errors):
+            raise error
+        return results
+
+    def _resolve(self, value: Any) -> Any:
+        if isinstance(value, Ref):
+            return value if value.deferred else self.fetch(value)
+        if type(value) in (list, tuple):
+            return type(value)(self._resolve(item) for item in value)
+        if isinstance(value, dict):
+            return {name: self._resolve(item) for name, item in value.items()}
+        return value
