@@ -3,12 +3,14 @@
 All take C-contiguous arrays and flat indices, and none checks bounds: callers pad their arrays.
 """
 
+import math
+import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, overload, register_model
 
 VECTOR_BYTES = 64
 _BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -46,6 +48,12 @@ def _suffix(vector: Vector) -> str:
     return f"v{vector.lanes}f{vector.dtype.bitwidth}"
 
 
+def _spread(context: Any, builder: Any, vector: Vector, value: Any) -> Any:
+    blank = ir.Constant(context.get_value_type(vector), None)
+    first = builder.insert_element(blank, value, _INT(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INT, vector.lanes), None))
+
+
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The vector that starts at array.flat[index]."""
@@ -75,9 +83,7 @@ def splat(typing: Any, value: Any) -> Any:
     vector = Vector(value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        blank = ir.Constant(context.get_value_type(vector), None)
-        first = builder.insert_element(blank, args[0], _INT(0))
-        return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INT, vector.lanes), None))
+        return _spread(context, builder, vector, args[0])
 
     return vector(value), emit
 
@@ -102,6 +108,90 @@ def total(typing: Any, vector: Any) -> Any:
         return _call(builder, name, element, [element(-0.0), args[0]], fastmath=("reassoc",))
 
     return vector.dtype(vector), emit
+
+
+def _lane_by_lane(instruction: Any) -> Any:
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        return a(a, a), lambda context, builder, signature, args: instruction(builder, *args)
+
+    return apply
+
+
+def _define_operator(symbol: Any, instruction: Any) -> None:
+    apply = _lane_by_lane(instruction)
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) and a == b else None)
+
+
+_define_operator(operator.add, ir.IRBuilder.fadd)
+_define_operator(operator.sub, ir.IRBuilder.fsub)
+_define_operator(operator.mul, ir.IRBuilder.fmul)
+larger = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smaller = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+@intrinsic
+def filled(typing: Any, like: Any, value: Any) -> Any:
+    """A vector of the element type of `like`, an array or a vector, with `value` in every lane."""
+    vector = Vector(like.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _spread(context, builder, vector, context.cast(builder, args[1], value, like.dtype))
+
+    return vector(like, value), emit
+
+
+@intrinsic
+def lanes(typing: Any, array: Any) -> Any:
+    """How many of the array's elements one vector holds, as a constant."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
+
+
+@intrinsic
+def greatest(typing: Any, vector: Any) -> Any:
+    """The largest of a vector's lanes, none of which may be NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.vector.reduce.fmax.{_suffix(vector)}"
+        return _call(builder, name, args[0].type.element, [args[0]], fastmath=("nnan",))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def equal_mask(typing: Any, a: Any, b: Any) -> Any:
+    """Bit i tells whether lane i is the same in both vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("==", *args), ir.IntType(a.lanes)), _LONG)
+
+    return types.uint64(a, a), emit
+
+
+@intrinsic
+def exp2(typing: Any, vector: Any) -> Any:
+    """2 to the power of each lane, for powers up to 0. What would underflow gives a tiny number."""
+    bits = vector.dtype.bitwidth
+    fraction_bits, lowest, terms = (23, -60.0, 7) if bits == 32 else (52, -500.0, 14)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # 2^x = 2^n · 2^f with n = round(x): a Taylor series gives 2^f, and n is added to its exponent.
+        floats, words = args[0].type, ir.VectorType(ir.IntType(bits), vector.lanes)
+
+        def constant(value: float, kind: Any = floats) -> Any:
+            return ir.Constant(kind, [value] * vector.lanes)
+
+        x = builder.select(builder.fcmp_ordered(">", args[0], constant(lowest)), args[0], constant(lowest))
+        n = _call(builder, f"llvm.rint.{_suffix(vector)}", floats, [x])
+        f = builder.fsub(x, n)
+        series, *rest = (constant(math.log(2) ** k / math.factorial(k)) for k in reversed(range(terms)))
+        for coefficient in rest:
+            series = _call(builder, f"llvm.fmuladd.{_suffix(vector)}", floats, [series, f, coefficient])
+        in_lowest_bits = builder.bitcast(builder.fadd(n, constant(1.5 * 2.0**fraction_bits)), words)
+        exponent = builder.shl(in_lowest_bits, constant(fraction_bits, words))
+        return builder.bitcast(builder.add(builder.bitcast(series, words), exponent), floats)
+
+    return vector(vector), emit
 
 
 @intrinsic

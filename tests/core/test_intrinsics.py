@@ -38,3 +38,22 @@ def test_byte_masks(density):
     set_bits = np.flatnonzero(data[5:69]).tolist()
     word = int.from_bytes(data[5:13].tobytes(), "little")
     assert scan(data, 5) == (sum(1 << bit for bit in set_bits), min(set_bits, default=64), word)
+
+
+@numba.njit
+def arithmetic(a, b, out):
+    x, y, width = simd.load(a, 0), simd.load(b, 0), simd.lanes(a)
+    simd.store(out, 0, simd.larger(x, y) * simd.filled(a, 3) - (simd.smaller(x, y) + y))
+    simd.store(out, width, simd.exp2(x))
+    return simd.greatest(x), simd.equal_mask(simd.larger(x, y), x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_lane_by_lane_arithmetic(dtype):
+    width = 64 // np.dtype(dtype).itemsize
+    a, b = np.random.default_rng(2).uniform(-20, 0, size=(2, width)).astype(dtype)
+    a[:3] = -1e30, -0.5, 0
+    out = np.zeros((2, width), dtype)
+    assert arithmetic(a, b, out) == (0, sum(1 << lane for lane in np.flatnonzero(a > b).tolist()))
+    np.testing.assert_array_equal(out[0], np.maximum(a, b) * 3 - (np.minimum(a, b) + b))
+    np.testing.assert_allclose(out[1], np.exp2(a), rtol=3 * np.finfo(dtype).eps, atol=1e-18)
