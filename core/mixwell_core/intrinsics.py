@@ -235,3 +235,92 @@ def trailing_zeros(typing: Any, bits: Any) -> Any:
         return builder.cttz(args[0], cgutils.false_bit)
 
     return types.int64(types.uint64), emit
+
+
+def _flags(builder: Any, bits: Any, count: int) -> Any:
+    """The lowest bits of a 64-bit mask as a vector of booleans."""
+    return builder.bitcast(builder.trunc(bits, ir.IntType(count)), ir.VectorType(ir.IntType(1), count))
+
+
+def _first_flags(builder: Any, how_many: Any, count: int) -> Any:
+    return _flags(builder, builder.sub(builder.shl(_LONG(1), how_many), _LONG(1)), count)
+
+
+def _store_first(builder: Any, suffix: str, address: Any, values: Any, how_many: Any) -> None:
+    flags = _first_flags(builder, how_many, values.type.count)
+    _call(builder, f"llvm.masked.store.{suffix}.p0", ir.VoidType(), [values, address, _INT(1), flags])
+
+
+def _store_packed(builder: Any, suffix: str, address: Any, values: Any, bits: Any) -> None:
+    # Packing in a register first: several processors are slow to pack straight into memory.
+    arguments = [values, _flags(builder, bits, values.type.count), ir.Constant(values.type, ir.Undefined)]
+    packed = _call(builder, f"llvm.experimental.vector.compress.{suffix}", values.type, arguments)
+    _store_first(builder, suffix, address, packed, builder.ctpop(bits))
+
+
+@intrinsic
+def count_ones(typing: Any, bits: Any) -> Any:
+    """How many bits of a 64-bit mask are set."""
+    return types.uint64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def at_least_mask(typing: Any, a: Any, b: Any) -> Any:
+    """Bit i tells whether a >= b in lane i."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(a.lanes)), _LONG)
+
+    return types.uint64(a, a), emit
+
+
+@intrinsic
+def load_first(typing: Any, array: Any, index: Any, count: Any) -> Any:
+    """`load` of the first `count` lanes alone, with 0 in the others. Nothing beyond them is read."""
+    vector = Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(vector)
+        address = _address(context, builder, signature, args, kind)
+        arguments = [address, _INT(1), _first_flags(builder, args[2], vector.lanes), ir.Constant(kind, None)]
+        return _call(builder, f"llvm.masked.load.{_suffix(vector)}.p0", kind, arguments)
+
+    return vector(array, index, types.int64), emit
+
+
+@intrinsic
+def store_first(typing: Any, array: Any, index: Any, vector: Any, count: Any) -> Any:
+    """`store` of the first `count` lanes alone."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, args[2].type)
+        _store_first(builder, _suffix(vector), address, args[2], args[3])
+
+    return types.void(array, index, Vector(array.dtype), types.int64), emit
+
+
+@intrinsic
+def store_selected(typing: Any, array: Any, index: Any, vector: Any, bits: Any) -> Any:
+    """Write the lanes whose bits are set, without gaps, from array.flat[index] on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, args[2].type)
+        _store_packed(builder, _suffix(vector), address, args[2], args[3])
+
+    return types.void(array, index, Vector(array.dtype), types.uint64), emit
+
+
+@intrinsic
+def store_positions(typing: Any, array: Any, index: Any, first: Any, bits: Any) -> Any:
+    """Write first + i for each set bit i of a 16-bit mask, from the uint32 array.flat[index] on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.VectorType(_INT, 16)
+        blank = ir.Constant(kind, None)
+        start = builder.shuffle_vector(builder.insert_element(blank, args[2], _INT(0)), blank, blank)
+        positions = builder.add(start, ir.Constant(kind, list(range(16))))
+        _store_packed(
+            builder, "v16i32", _address(context, builder, signature, args, kind), positions, args[3]
+        )
+
+    return types.void(array, index, types.uint32, types.uint64), emit

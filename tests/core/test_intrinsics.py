@@ -57,3 +57,26 @@ def test_lane_by_lane_arithmetic(dtype):
     assert arithmetic(a, b, out) == (0, sum(1 << lane for lane in np.flatnonzero(a > b).tolist()))
     np.testing.assert_array_equal(out[0], np.maximum(a, b) * 3 - (np.minimum(a, b) + b))
     np.testing.assert_allclose(out[1], np.exp2(a), rtol=3 * np.finfo(dtype).eps, atol=1e-18)
+
+
+@numba.njit
+def keep_at_least(values, floor, first, kept, positions, head):
+    vector = simd.load_first(values, 0, len(values))
+    bits = simd.at_least_mask(vector, simd.filled(values, floor))
+    simd.store_selected(kept, 1, vector, bits)
+    simd.store_positions(positions, 1, first, bits)
+    simd.store_first(head, 0, vector, 3)
+    return simd.count_ones(bits)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("short_by", [0, 3])
+def test_partial_vectors(dtype, short_by):
+    values = np.random.default_rng(2).integers(1, 6, 64 // np.dtype(dtype).itemsize - short_by).astype(dtype)
+    kept, head, positions = np.zeros(20, dtype), np.zeros(20, dtype), np.zeros(20, np.uint32)
+    where = np.flatnonzero(values >= 3)
+    padding = [0] * (19 - len(where))
+    assert keep_at_least(values, 3, 100, kept, positions, head) == len(where)
+    assert kept.tolist() == [0, *values[where], *padding]
+    assert positions.tolist() == [0, *(100 + where), *padding]
+    assert head.tolist() == [*values[:3], *[0] * 17]
