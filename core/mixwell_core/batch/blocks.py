@@ -9,7 +9,7 @@ import numpy as np
 from mixwell_core.errors import LimitExceeded
 
 # Indices have 32 bits and SciPy reads them as signed, which bounds a side and one block's non-zeros.
-MAX_INDEX = 2**31 - 1
+MAX_INDEX = MAX_ENTRIES = 2**31 - 1
 
 Allocate: TypeAlias = Callable[[Any, Any], np.ndarray]  # (shape, dtype), as np.empty
 
@@ -88,10 +88,11 @@ def stored_entries(block: Block) -> int:
     return block.nnz if isinstance(block, Csr) else block.size
 
 
-def map_arrays(block: Block, change: Callable[[np.ndarray], np.ndarray]) -> Block:
-    if isinstance(block, Csr):
-        return Csr(change(block.indptr), change(block.indices), change(block.data), block.columns)
-    return change(block)
+def size_of(value: Any) -> int:
+    """The bytes of all the arrays in a value."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    return sum(map(size_of, value)) if isinstance(value, list | tuple) else getattr(value, "nbytes", 0)
 
 
 def stack_rows(blocks: Sequence[Any], empty: Allocate = np.empty) -> Block:
@@ -106,8 +107,8 @@ def stack_rows(blocks: Sequence[Any], empty: Allocate = np.empty) -> Block:
     if not isinstance(blocks[0], Csr):
         return joined(list(blocks))
     offsets = np.cumsum([0, *(block.nnz for block in blocks)])
-    if offsets[-1] > MAX_INDEX:
-        raise LimitExceeded(f"one block holds at most {MAX_INDEX:,} non-zeros, not {offsets[-1]:,}")
+    if offsets[-1] > MAX_ENTRIES:
+        raise LimitExceeded(f"one block holds at most {MAX_ENTRIES:,} non-zeros, not {offsets[-1]:,}")
     ends = [block.indptr[1:] + np.uint32(offset) for block, offset in zip(blocks, offsets, strict=False)]
     return Csr(
         joined([np.zeros(1, np.uint32), *ends]),

@@ -4,9 +4,11 @@ import math
 import mmap
 import os
 import shutil
+import socket
 import tempfile
 import weakref
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -15,7 +17,10 @@ import numpy as np
 
 from mixwell_core.errors import StorageFailure
 
-_SMALL_BYTES = 1 << 16  # not worth a file, nor the book-keeping
+_SMALL_BYTES = 1 << 14  # not worth the book-keeping
+_BLOCKS_SHARE = 0.7  # the rest of the budget is for the process itself, messages in flight and scratch
+_SEGMENT_BYTES = 1 << 32
+_LINE_BYTES = 64  # arrays start on a cache line, so that no vector straddles two
 
 
 def default_budget() -> int:
@@ -27,13 +32,50 @@ def default_budget() -> int:
     return total // 2
 
 
+class _Segment:
+    """A sparse file with no name, so that its space returns however the process ends.
+
+    Many arrays share one, because every mapping holds a file descriptor.
+    """
+
+    def __init__(self, size: int, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - closed with the segment
+        weakref.finalize(self, self._file.close)
+        self._file.truncate(size)
+        self._mapping = mmap.mmap(self._file.fileno(), size)
+        self._end = 0
+
+    def has_room(self, size: int) -> bool:
+        return self._end + size <= len(self._mapping)
+
+    def take(self, size: int) -> np.ndarray:
+        start, pages = self._end, -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+        if hasattr(os, "posix_fallocate"):  # on a full disk, a write to an unclaimed page kills the process
+            try:
+                os.posix_fallocate(self._file.fileno(), start, size)
+            except OSError:
+                _give_back(self._mapping, start, pages)
+                raise
+        self._end += pages
+        array = np.frombuffer(self._mapping, np.uint8, size, start)
+        weakref.finalize(array, _give_back, self._mapping, start, pages).atexit = False
+        return array
+
+
+def _give_back(mapping: mmap.mmap, start: int, size: int) -> None:
+    # Where holes cannot be punched, the space returns with the segment's last array.
+    with suppress(AttributeError, OSError):
+        mapping.madvise(mmap.MADV_REMOVE, start, size)
+
+
 class Memory:
     def __init__(self, budget: int | None = None, folder: Path | None = None) -> None:
         self.budget = default_budget() if budget is None else budget
-        self._folder = folder
+        self._folder = folder or Path(tempfile.gettempdir())
         self._lock = Lock()
         self._used = 0
         self._released: deque[int] = deque()  # finalisers run anywhere, so they must take no lock
+        self._segment: _Segment | None = None
 
     @property
     def used(self) -> int:
@@ -42,7 +84,11 @@ class Memory:
 
     @property
     def free_disk(self) -> int:
-        return shutil.disk_usage(self._folder or tempfile.gettempdir()).free
+        return shutil.disk_usage(self._folder).free
+
+    @property
+    def disk(self) -> str:
+        return f"{socket.gethostname()}:{self._folder.stat().st_dev}"
 
     def empty(self, shape: Any, dtype: Any) -> np.ndarray:
         return self._allocate(shape, dtype, np.empty)
@@ -61,25 +107,24 @@ class Memory:
         return self._used
 
     def _allocate(self, shape: Any, dtype: Any, in_memory: Any) -> np.ndarray:
-        size = math.prod(map(int, np.atleast_1d(shape))) * np.dtype(dtype).itemsize
+        count = math.prod(map(int, shape)) if isinstance(shape, tuple | list) else int(shape)
+        size = count * np.dtype(dtype).itemsize
         if size < _SMALL_BYTES:
             return in_memory(shape, dtype)
         with self._lock:
-            fits = self._settle() + size <= self.budget
-            self._used += size * fits
-        if not fits:
-            return np.frombuffer(self._mapped(size), dtype).reshape(shape)
-        array = in_memory(shape, dtype)
-        weakref.finalize(array, self._released.append, size)
-        return array
+            if self._settle() + size > self.budget * _BLOCKS_SHARE:
+                return self._mapped(size).view(dtype).reshape(shape)
+            raw = in_memory(size + _LINE_BYTES, np.uint8)
+            self._used += size
+        weakref.finalize(raw, self._released.append, size)
+        start = -raw.ctypes.data % _LINE_BYTES
+        return raw[start : start + size].view(dtype).reshape(shape)
 
-    def _mapped(self, size: int) -> mmap.mmap:
-        """A file with no name, so that its space returns however the process ends."""
+    def _mapped(self, size: int) -> np.ndarray:
         try:
-            with tempfile.TemporaryFile(dir=self._folder) as file:
-                # Claim the space now: on a full disk, a write to a mapping would kill the process.
-                os.posix_fallocate(file.fileno(), 0, size)
-                return mmap.mmap(file.fileno(), size)
+            if self._segment is None or not self._segment.has_room(size):
+                self._segment = _Segment(max(size, _SEGMENT_BYTES), self._folder)
+            return self._segment.take(size)
         except OSError as error:
             raise StorageFailure(
                 f"no room on disk for a block of {size:,} bytes: {error.strerror}"

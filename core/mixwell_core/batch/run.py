@@ -12,6 +12,7 @@ from typing import Any
 
 from mixwell_core.batch.blocks import Block, row_cuts, stack_rows
 from mixwell_core.batch.executor import Control, Executor
+from mixwell_core.batch.options import DEFAULT_FAN_OUT
 from mixwell_core.batch.registry import step, step_name
 from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.batch.worker import Call, Here
@@ -20,7 +21,6 @@ from mixwell_core.errors import Cancelled, LimitExceeded
 Step = Callable[..., Any]
 Task = tuple[str, Step, Sequence[Any]]  # a worker, a step and its arguments
 
-DEFAULT_FAN_OUT = 4
 CHECKPOINT_SECONDS = 5.0
 
 
@@ -44,6 +44,11 @@ def identity(here: Here, value: Any) -> Any:
 @step
 def keep_rows(here: Here, matrix: Sharded, start: int, stop: int) -> Ref:
     return here.keep(here.rows(matrix, start, stop))
+
+
+@step
+def keep_stacked(here: Here, blocks: list[Block]) -> Ref:
+    return here.keep(stack_rows(blocks, here.empty))
 
 
 @step
@@ -79,6 +84,7 @@ class Run:
         self.message = ""
         self.figures: dict[str, float] = {}
         self.bytes_moved = 0
+        self.work = dict.fromkeys(self.workers, 0)  # scalar products, where a job counts them
         self.phase_seconds: dict[str, float] = defaultdict(float)
 
     def call(self, tasks: Sequence[Task]) -> list[Any]:
@@ -140,6 +146,15 @@ class Run:
             start = stop
         return copies
 
+    def broadcast(
+        self, matrix: Sharded, workers: Sequence[str], fan_out: int = DEFAULT_FAN_OUT
+    ) -> dict[str, Ref]:
+        """Give each of these workers the whole matrix as one block."""
+        copies = self.spread([(shard, workers) for shard in matrix.shards], fan_out)
+        whole = self.call([(worker, keep_stacked, [[held[worker] for held in copies]]) for worker in workers])
+        self.free([ref for held in copies for ref in list(held.values())[1:]])
+        return dict(zip(workers, whole, strict=True))
+
     def place(self, block: Block) -> Sharded:
         """Shard a block that the driver has, evenly over the workers."""
         ranges = pairwise(row_cuts(block, len(self.workers)))
@@ -165,13 +180,18 @@ class Run:
             if ref.key.startswith(f"{self.control.owner}."):
                 self._unwanted[ref.worker].append(ref.key)
 
+    @property
+    def room(self) -> int:
+        """The bytes that the workers' memory and free disk hold. A disk that several share counts once."""
+        disks = {capacity.disk: capacity.free_disk for capacity in self.capacities}
+        return sum(capacity.memory for capacity in self.capacities) + sum(disks.values())
+
     def require_room(self, nbytes: float, what: str) -> None:
         """Refuse work whose blocks would fit neither in the workers' memory nor on their disks."""
-        room = sum(capacity.memory + capacity.free_disk for capacity in self.capacities)
-        if nbytes > room:
+        if nbytes > self.room:
             raise LimitExceeded(
                 f"{what} needs about {nbytes / 1e9:,.1f} GB, "
-                f"but the workers have {room / 1e9:,.1f} GB of memory and free disk"
+                f"but the workers have {self.room / 1e9:,.1f} GB of memory and free disk"
             )
 
     def progress(self, fraction: float, message: str = "", **figures: float) -> None:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from mixwell_core.batch.blocks import Block, Csr, stack_rows, stored_entries
+from mixwell_core.batch.blocks import Block, Csr, size_of, stack_rows, stored_entries
 from mixwell_core.batch.memory import Memory
 from mixwell_core.batch.registry import find_step
 from mixwell_core.batch.sharded import Ref, Sharded
@@ -31,6 +31,7 @@ class Capacity:
     threads: int
     memory: int
     free_disk: int
+    disk: str  # the same for workers that share one
 
 
 @dataclass
@@ -58,7 +59,7 @@ class Worker:
         self.pool = ThreadPoolExecutor(self.threads, "mixwell-kernel")
 
     def capacity(self) -> Capacity:
-        return Capacity(self.id, self.threads, self.memory.budget, self.memory.free_disk)
+        return Capacity(self.id, self.threads, self.memory.budget, self.memory.free_disk, self.memory.disk)
 
     def keep(self, owner: str, value: Any) -> Ref:
         """Hold a value under a new key that starts with its owner, a job or an upload."""
@@ -94,6 +95,7 @@ class Here:
         self._cancelled = cancelled
         self._fetched: list[int] = []
         self._calls_done, self._calls, self._within_call = 0, 1, 0.0
+        self._reporter = threading.Lock()
 
     def execute(self, calls: Sequence[Call]) -> Outcome:
         """Run the calls in order."""
@@ -127,7 +129,7 @@ class Here:
             return self.worker.read(ref)
         self.check()
         value = self.worker.fetch_remote(ref)
-        self._fetched.append(getattr(value, "nbytes", 0))
+        self._fetched.append(size_of(value))
         return value
 
     def rows(self, matrix: Sharded, start: int = 0, stop: int | None = None) -> Any:
@@ -146,10 +148,13 @@ class Here:
         """[function(item) for item in items] on this worker's cores, each taking the next item when free.
 
         With `scratch`, each thread makes one and calls function(item, its scratch).
+        With `report`, the items done are the step's progress, unless an enclosing call reports already.
         """
         work = list(items)
         results: list[Any] = [None] * len(work)
         tickets, failed = itertools.count(), threading.Event()
+
+        report = report and len(work) > 1 and self._reporter.acquire(blocking=False)
 
         def drain() -> None:
             extra: tuple[Any, ...] = ()
@@ -171,6 +176,8 @@ class Here:
             drain()
         finally:
             errors = [helper.exception() for helper in helpers if not helper.cancel()]
+            if report:
+                self._reporter.release()
         for error in filter(None, errors):
             raise error
         return results

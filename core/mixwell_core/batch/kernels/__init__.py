@@ -1,0 +1,1 @@
+"""The CPU's operations on single blocks. Each allocates through `here` and uses the worker's cores."""
