@@ -1,8 +1,12 @@
 """The errors that Mixwell raises. Each crosses the wire as itself."""
 
+from collections.abc import Sequence
+
 
 class Error(Exception):
     """The base of every Mixwell error."""
+
+    learnt_rows: Sequence[range] = ()  # where it ended a training call part-way
 
 
 class InvalidInput(Error, ValueError):

@@ -1,0 +1,1 @@
+"""From flat examples to weighted feature vectors: `parse` needs no model, `weigh` needs its statistics."""

@@ -1,0 +1,73 @@
+"""What the cluster needs of a model. Workers and the coordinator know no more than this."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from mixwell_core.examples import Answers, Examples, Label, Targets
+from mixwell_core.online import merge as linear_merge
+from mixwell_core.online.diff import Diff
+from mixwell_core.online.model import Model
+from mixwell_core.spec import Limits, ModelSpec
+
+
+class Changes(Protocol):
+    """What a model learnt since some base. Changes since nothing are a whole model, and a model file."""
+
+    @property
+    def spec(self) -> ModelSpec: ...
+
+    @property
+    def examples(self) -> int: ...
+
+    def to_bytes(self) -> bytes: ...
+
+
+class Mixable(Protocol):
+    """Only `prepare` may be called from several threads at once."""
+
+    @property
+    def examples(self) -> int: ...
+
+    @property
+    def labels(self) -> Sequence[Label]: ...
+
+    @property
+    def features(self) -> int: ...
+
+    @property
+    def memory_bytes(self) -> int: ...
+
+    def prepare(self, examples: Examples) -> Any: ...
+
+    def admit(self, batch: Any, targets: Targets, limits: Limits) -> None: ...
+
+    def learn(self, batch: Any, targets: Targets) -> None: ...
+
+    def predict(self, batch: Any, *, scores: bool = False) -> Answers: ...
+
+    def seal(self) -> Changes: ...
+
+    def apply(self, merged: Any, sealed: Any = None) -> None: ...
+
+    def whole_base(self) -> Changes: ...
+
+    def admit_whole(self, whole: Any, limits: Limits) -> None: ...
+
+
+def blank_model(spec: ModelSpec) -> Mixable:
+    return Model(spec)
+
+
+def model_of(whole: Changes) -> Mixable:
+    model = blank_model(whole.spec)
+    model.apply(whole)
+    return model
+
+
+def read_changes(data: bytes, source: str) -> Changes:
+    """`source` names the data in errors."""
+    return Diff.from_bytes(data, source)
+
+
+def merge(changes: Sequence[Any]) -> Changes:
+    return linear_merge.merge(changes)

@@ -1,0 +1,157 @@
+"""Merges the diffs that several workers made on one base."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba import uint64
+
+from mixwell_core.errors import InvalidInput
+from mixwell_core.features import moments
+from mixwell_core.features.ids import Index, positions_of
+from mixwell_core.jit import kernel
+from mixwell_core.online.diff import Diff
+from mixwell_core.online.names import take_strings
+
+
+@kernel
+def _group(keys: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort: members[offsets[g]:offsets[g + 1]] are the positions that have key g."""
+    offsets = np.zeros(groups + 2, np.int64)
+    for key in keys:
+        offsets[key + 2] += 1
+    for group in range(groups):
+        offsets[group + 2] += offsets[group + 1]
+    members = np.empty(len(keys), np.int64)
+    for position, key in enumerate(keys):
+        members[offsets[key + 1]] = position
+        offsets[key + 1] += 1
+    return offsets[:-1], members
+
+
+@kernel
+def _merge_weights(
+    groups: tuple[np.ndarray, np.ndarray],
+    offsets: np.ndarray,
+    labels: np.ndarray,
+    means: np.ndarray,
+    variances: np.ndarray,
+    terms: np.ndarray,
+    outputs: int,
+    mean_over: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """w = Σ e_s w_s / Σ e_s over the workers s that changed w, where `terms` is their evidence e; σ = min σ_s.
+
+    If `mean_over` is not 0, `terms` is the base, and w = w_base + Σ (w_s − w_base) / mean_over.
+    """
+    group_offsets, members = groups
+    merged_offsets = np.zeros(len(group_offsets), np.int64)
+    merged_labels, merged_means = np.empty(len(labels), np.uint32), np.empty(len(labels), np.float32)
+    merged_variances, evidence = np.empty(len(variances), np.float32), np.empty(len(labels), np.float32)
+    sums, totals, least = np.zeros(outputs), np.zeros(outputs), np.ones(outputs, np.float32)
+    end = 0
+    for group in range(len(group_offsets) - 1):
+        start = end
+        for position in range(group_offsets[group], group_offsets[group + 1]):
+            feature = members[position]
+            for at in range(uint64(offsets[feature]), uint64(offsets[feature + 1])):
+                label = labels[at]
+                if totals[label] == 0:
+                    merged_labels[end] = label
+                    end += 1
+                    sums[label], least[label] = terms[at] if mean_over else 0.0, 1
+                if mean_over:
+                    sums[label] += (np.float64(means[at]) - terms[at]) / mean_over
+                    totals[label] = 1
+                else:
+                    sums[label] += np.float64(terms[at]) * means[at]
+                    totals[label] += terms[at]
+                if len(variances):
+                    least[label] = min(least[label], variances[at])
+        for entry in range(start, end):
+            label = merged_labels[entry]
+            merged_means[entry], evidence[entry] = sums[label] / totals[label], min(totals[label], 1e38)
+            if len(variances):
+                merged_variances[entry] = least[label]
+            totals[label] = 0
+        merged_offsets[group + 1] = end
+    return (
+        merged_offsets,
+        merged_labels[:end],
+        merged_means[:end],
+        merged_variances[:end],
+        evidence[: 0 if mean_over else end],
+    )
+
+
+@kernel
+def _merge_moments(columns: np.ndarray, count: int, after: np.ndarray, before: np.ndarray) -> np.ndarray:
+    merged = np.empty(count * moments.MOMENT_COUNT)
+    begun = np.zeros(count, np.bool_)
+    for source, column in enumerate(columns):
+        at, source_at = column * moments.MOMENT_COUNT, source * moments.MOMENT_COUNT
+        base = moments.read(before, source_at, 1)
+        so_far = moments.read(merged, at, 1) if begun[column] else base
+        moments.write(merged, at, 1, moments.rebase(so_far, moments.read(after, source_at, 1), base))
+        begun[column] = True
+    return merged.reshape(count, moments.MOMENT_COUNT)
+
+
+def _distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ids in order of arrival, and where each of `ids` stands among them."""
+    index = Index.empty().with_room(len(ids))
+    positions = positions_of(index, ids, True)
+    return index.ids[: index.size[0]], positions
+
+
+def _joined_offsets(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([[0], *map(np.diff, parts)]).cumsum()
+
+
+def merge(diffs: Sequence[Diff]) -> Diff:
+    """Counts add, variances take the minimum, and weights are averaged as the spec's `merge` says."""
+    if any(len(diff.merge_terms) != len(diff.means) or diff.spec != diffs[0].spec for diff in diffs):
+        raise InvalidInput("only diffs that were sealed on one model can be merged")
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(diff, name) for diff in diffs])
+
+    slot_of = {
+        label: slot for slot, label in enumerate(dict.fromkeys(x for diff in diffs for x in diff.labels))
+    }
+    label_counts = np.zeros(len(slot_of), np.int64)
+    weight_labels = []
+    for diff in diffs:
+        slots = np.array([slot_of[label] for label in diff.labels], np.uint32)
+        label_counts[slots] += diff.label_counts
+        weight_labels.append(slots[diff.weight_labels] if diff.labels else diff.weight_labels)
+
+    ids, features = _distinct(joined("ids"))
+    group_offsets, members = groups = _group(features, len(ids))
+    weights = _merge_weights(
+        groups,
+        _joined_offsets([diff.weight_offsets for diff in diffs]),
+        np.concatenate(weight_labels),
+        joined("means"),
+        joined("variances"),
+        joined("merge_terms"),
+        max(len(slot_of), 1),
+        len(diffs) if diffs[0].spec.merge == "mean" else 0,
+    )
+    name_offsets = _joined_offsets([diff.name_offsets for diff in diffs])
+    column_ids, columns = _distinct(joined("column_ids"))
+    merged_moments = _merge_moments(
+        columns, len(column_ids), joined("moments").ravel(), joined("base_moments").ravel()
+    )
+    return Diff(
+        diffs[0].spec,
+        list(slot_of),
+        (max(diff.widths[0] for diff in diffs), max(diff.widths[1] for diff in diffs)),
+        label_counts,
+        ids,
+        np.add.reduceat(joined("seen")[members], group_offsets[:-1]),
+        *take_strings(joined("names"), name_offsets, members[group_offsets[:-1]]),
+        *weights,
+        column_ids,
+        merged_moments,
+        np.zeros_like(merged_moments),
+    )

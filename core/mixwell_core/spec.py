@@ -1,0 +1,71 @@
+"""A model's settings, fixed when it is created."""
+
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from mixwell_core.errors import AlreadyExists, InvalidInput
+
+Kind = Literal["classifier", "regressor"]
+Method = Literal["perceptron", "pa", "pa1", "pa2", "cw", "arow", "nherd"]
+Positive = Annotated[float, Field(gt=0, le=1e39)]
+MAX_NAME_LENGTH = 200
+
+
+def check_model_name(name: object) -> None:
+    if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
+        raise InvalidInput(f"a name must be 1 to {MAX_NAME_LENGTH} printable characters, not {name!r:.60}")
+
+
+def _lower_case(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+class Settings(pydantic.BaseModel):
+    """Validated settings whose errors are Mixwell's own."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """Settings from keywords, where None asks for the default."""
+        try:
+            return cls(**{key: value for key, value in given.items() if value is not None})
+        except pydantic.ValidationError as error:
+            causes = [cause for cause in error.errors() if cause["type"] != "default_factory_not_called"]
+            problems = (f"{'.'.join(map(str, e['loc']))}={e['input']!r:.60}: {e['msg']}" for e in causes)
+            raise InvalidInput("; ".join(problems)) from None
+
+
+class ModelSpec(Settings):
+    kind: Kind
+    method: Annotated[Method, pydantic.BeforeValidator(_lower_case)] = "arow"
+    # PA1 and PA2 need a far smaller c than the others before noise stops throwing them about.
+    c: Positive = Field(default_factory=lambda given: 0.01 if given.get("method") in ("pa1", "pa2") else 1.0)
+    epsilon: Annotated[float, Field(ge=0)] = 0.1
+    learning_rate: Positive | None = None
+    features: Literal["auto", "raw"] = "auto"
+    merge: Literal["weighted", "mean"] = "weighted"
+    mix_examples: Annotated[int, Field(ge=1, lt=2**63)] = 512
+    mix_seconds: Annotated[float, Field(gt=0, le=86400)] = 0.5
+
+    def check_reopens(self, name: str, existing: "ModelSpec") -> None:
+        """Raise unless each setting that was given here equals the existing model's."""
+        for key in type(self).model_fields:
+            if key in self.model_fields_set and getattr(self, key) != getattr(existing, key):
+                raise AlreadyExists(
+                    f"the model {name!r} exists with {key}={getattr(existing, key)!r}, not {getattr(self, key)!r}; "
+                    "drop it or choose another name"
+                )
+
+
+class Limits(Settings):
+    """What one worker accepts."""
+
+    batch_bytes: Annotated[int, Field(ge=1)] = 64 << 20
+    text_bytes: Annotated[int, Field(ge=1)] = 16 << 20
+    models: Annotated[int, Field(ge=1)] = 1000
+    labels: Annotated[int, Field(ge=1)] = 10_000
+    model_bytes: Annotated[int, Field(ge=1 << 20)] = 8 << 30
+    journal_bytes: Annotated[int, Field(ge=1)] = 16 << 30
