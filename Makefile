@@ -1,0 +1,47 @@
+# `make demo` and `make test` need only Python 3.11 or later; each installs what it lacks into .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+STUBS_TO ?= proto
+
+.PHONY: demo test lint stubs check-stubs bench
+
+demo: $(VENV)/has-mixwell
+	$(BIN)/mixwell demo
+
+test: $(VENV)/has-test
+	tests/install-zookeeper.sh
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/has-lint check-stubs
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m benchmarks.online
+
+# Generated code refuses to load on a protobuf older than its generator, so that is the oldest we support.
+stubs: $(VENV)/protoc/bin/python
+	$< -m grpc_tools.protoc --proto_path=proto --python_out=$(STUBS_TO) --pyi_out=$(STUBS_TO) proto/mixwell_proto/v1/*.proto
+
+check-stubs:
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) stubs STUBS_TO="$$fresh" && \
+		diff --exclude='*.proto' --exclude='__*' "$$fresh/mixwell_proto/v1" proto/mixwell_proto/v1
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-mixwell: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	touch $@
+
+$(VENV)/protoc/bin/python: | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/protoc
+	$@ -m pip install --quiet --disable-pip-version-check grpcio-tools==1.76.0 || { rm -r $(VENV)/protoc; false; }
