@@ -1,0 +1,11 @@
+"""The services with parsed messages that a worker offers to the rest of the cluster."""
+
+from google.protobuf.descriptor import ServiceDescriptor
+
+from mixwell_proto.services import REPLICAS
+from mixwell_server.replicas_service import ReplicasService
+from mixwell_server.worker import Worker
+
+
+def services_of(worker: Worker) -> dict[ServiceDescriptor, object]:
+    return {REPLICAS: ReplicasService(worker)}
