@@ -1,0 +1,32 @@
+"""The proxy's parts, put together."""
+
+import uuid
+
+from mixwell_cluster.links import GrpcLinks
+from mixwell_cluster.overview import Overview
+from mixwell_cluster.registry import Registry
+from mixwell_cluster.serving import Server
+from mixwell_proto.services import MODELS, ONLINE, OVERVIEW
+from mixwell_proto.v1.models_pb2 import Member
+from mixwell_proxy.forward import ToLeader
+from mixwell_proxy.relay import Relay
+
+
+class Proxy:
+    def __init__(self, registry: Registry, links: GrpcLinks, server: Server) -> None:
+        self._registry = registry
+        self.member = Member(
+            id=f"proxy-{uuid.uuid4().hex[:10]}",
+            role=Member.ROLE_PROXY,
+            address=server.address,
+            state=Member.STATE_READY,
+        )
+        server.add(ONLINE, Relay(registry, links), raw=True)
+        server.add(OVERVIEW, Overview(registry, links))
+        server.add(MODELS, ToLeader(MODELS, registry, links), raw=True)
+
+    def start(self) -> None:
+        self._registry.announce(self.member)
+
+    def stop(self) -> None:
+        self._registry.withdraw(self.member)
