@@ -1,0 +1,28 @@
+"""The `mixwell` command. Its modules import what they need inside their commands, so that --help is quick."""
+
+import os
+import sys
+
+import typer
+
+from mixwell_cli import admin, daemons
+from mixwell_cli.output import note
+from mixwell_core.errors import Error
+
+app = typer.Typer(
+    help="Learn from a stream while answering, on any number of servers.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would show local variables, tokens among them
+)
+for module in daemons, admin:
+    app.add_typer(module.commands)
+
+
+def run() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # every fault that matters arrives as an error
+    try:
+        app(prog_name="mixwell")
+    except Error as error:
+        note(f"Error: {error}")
+        sys.exit(1)

@@ -1,0 +1,173 @@
+"""Puts roles behind gRPC ports: one for each daemon, or all of them for a lone server or a local cluster."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from google.protobuf.descriptor import ServiceDescriptor
+
+from mixwell_cluster.links import GrpcLinks
+from mixwell_cluster.registry import Registry
+from mixwell_cluster.registry.memory import MemoryRegistry
+from mixwell_cluster.serving import Endpoint, Server
+from mixwell_core.spec import Limits
+from mixwell_proto.channels import DEFAULT_PORT
+from mixwell_proto.services import ONLINE
+from mixwell_proxy.proxy import Proxy
+
+if TYPE_CHECKING:
+    from mixwell_mix.coordinator import Coordinator
+    from mixwell_server.worker import Worker
+
+DRAIN_SECONDS = 20.0
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class NodeSettings:
+    endpoint: Endpoint = field(default_factory=Endpoint)
+    zookeeper: str | None = None
+    zookeeper_auth: str | None = field(default=None, repr=False)
+    data_dir: Path | None = None  # without one, nothing lasts
+    sync_each: bool = False
+    limits: Limits = field(default_factory=Limits)
+
+
+class Node:
+    """The roles of one process. They stop in the reverse of the order in which they were added.
+
+    Workers and the coordinator are imported on demand, because a proxy must not load numba.
+    """
+
+    def __init__(self, settings: NodeSettings) -> None:
+        self.settings = settings
+        self.address = ""  # of the role that was added last
+        self.drained = True  # whether commits covered all that the workers had learnt when they stopped
+        self._parts = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._parts.close()
+
+    @functools.cached_property
+    def registry(self) -> Registry:
+        registry: Registry
+        if self.settings.zookeeper:
+            from mixwell_cluster.registry.zookeeper import ZooKeeperRegistry
+
+            registry = ZooKeeperRegistry(self.settings.zookeeper, auth=self.settings.zookeeper_auth)
+        else:
+            registry = MemoryRegistry(self.settings.data_dir)
+        self._parts.callback(registry.close)
+        return registry
+
+    @functools.cached_property
+    def links(self) -> GrpcLinks:
+        links = GrpcLinks(self.registry, self.settings.endpoint.access)
+        self._parts.callback(links.close)
+        return links
+
+    def add_coordinator(self, endpoint: Endpoint) -> "Coordinator":
+        from mixwell_core.online.warm_up import warm_up
+        from mixwell_mix.coordinator import Coordinator
+
+        server = Server(endpoint)
+        warm_up()
+        coordinator = Coordinator(self.registry, self.links, self.settings.limits, server.address)
+        self._serve(server, coordinator.services)
+        self._parts.callback(coordinator.stop)
+        coordinator.start()
+        server.set_ready(True)
+        return coordinator
+
+    def add_worker(self, endpoint: Endpoint) -> "Worker":
+        from mixwell_core.online.warm_up import warm_up
+        from mixwell_server.home import FolderHome, NoHome
+        from mixwell_server.online_service import OnlineService
+        from mixwell_server.services import services_of
+        from mixwell_server.worker import Worker
+
+        settings, server = self.settings, Server(endpoint)
+        warm_up()
+        home = (
+            FolderHome(settings.data_dir, self.registry.cluster_id, sync_each=settings.sync_each)
+            if settings.data_dir
+            else NoHome()
+        )
+        worker = Worker(self.registry, self.links, home, settings.limits, server.address)
+        server.add(ONLINE, OnlineService(worker), raw=True)
+        self._serve(server, services_of(worker))
+        self._parts.callback(worker.stop)
+        worker.start()
+        self._parts.callback(self._drain, worker, server)
+        server.set_ready(True)
+        return worker
+
+    def add_proxy(self, endpoint: Endpoint) -> None:
+        server = Server(endpoint, DEFAULT_PORT)
+        proxy = Proxy(self.registry, self.links, server)
+        self._serve(server, {})
+        self._parts.callback(proxy.stop)
+        proxy.start()
+        server.set_ready(True)
+
+    def add_cluster(self, workers: int) -> list["Worker"]:
+        """Every role on a port of its own. Only the proxy's is the one in the settings."""
+        endpoint = self.settings.endpoint
+        # Behind ZooKeeper, other machines may call every role.
+        inner = (
+            dataclasses.replace(endpoint, port=0)
+            if self.settings.zookeeper
+            else Endpoint(access=endpoint.access)
+        )
+        self.add_proxy(endpoint)  # first, so that a port in use is found out at once
+        address = self.address
+        self.add_coordinator(inner)
+        started = [self.add_worker(inner) for _ in range(workers)]
+        self.address = address
+        return started
+
+    def add_lone_server(self) -> None:
+        """The embedded engine behind one port."""
+        from mixwell.embedded import Embedded
+        from mixwell_core.online.warm_up import warm_up
+        from mixwell_server.online_service import OnlineService
+
+        settings, server = self.settings, Server(self.settings.endpoint, DEFAULT_PORT)
+        warm_up()
+        engine = Embedded(
+            settings.data_dir, settings.limits, sync_each=settings.sync_each, address=server.address
+        )
+        self._parts.callback(engine.close)
+        server.add(ONLINE, OnlineService(engine.worker), raw=True)
+        self._serve(server, engine.services)
+        server.set_ready(True)
+
+    def _serve(self, server: Server, services: Mapping[ServiceDescriptor, object]) -> None:
+        for service, implementation in services.items():
+            server.add(service, implementation)
+        server.start()
+        self._parts.callback(server.stop)
+        self.address = server.address
+
+    def _drain(self, worker: "Worker", server: Server) -> None:
+        server.set_ready(False)
+        if worker.home.folder is None and not self.settings.zookeeper:
+            return  # nothing will outlive this process
+        if not worker.drain(DRAIN_SECONDS):
+            self.drained = False
+            log.error(
+                "no mix took the last batches of %s; they stay in %s until it is restarted",
+                worker.member.id,
+                worker.home.folder,
+            )

@@ -1,0 +1,146 @@
+"""A connection to the embedded engine or to a cluster."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+from google.protobuf.empty_pb2 import Empty
+
+from mixwell.online import Classifier, Regressor
+from mixwell.remote import Remote
+from mixwell.reports import Status
+from mixwell.transport import Transport
+from mixwell_core.errors import InvalidInput, NotFound
+from mixwell_core.spec import Limits, ModelSpec, check_model_name
+from mixwell_proto import arrays, codec
+from mixwell_proto.channels import DEFAULT_PORT, Access
+from mixwell_proto.services import MODELS, OVERVIEW
+from mixwell_proto.v1 import models_pb2
+from mixwell_proto.v1.models_pb2 import (
+    CreateRequest,
+    ForgetWorkerRequest,
+    LoadChunk,
+    ModelIdentity,
+    ModelRequest,
+)
+
+
+def connect(
+    address: str | None = None,
+    *,
+    data_dir: str | os.PathLike[str] | None = None,
+    token: str | None = None,
+    tls_ca: str | os.PathLike[str] | None = None,
+    timeout: float = 30.0,
+    limits: dict[str, int] | None = None,
+) -> "Connection":
+    """Without an address, run the engine in this process; `data_dir` then keeps its models and `limits` bounds them.
+
+    An address is host:port of a proxy or lone server, or several with commas between them, which fail over.
+    `token` and `tls_ca` default to MIXWELL_TOKEN and MIXWELL_TLS_CA. A call that meets an outage is repeated
+    for `timeout` seconds.
+    """
+    if address is None:
+        from mixwell.embedded import Embedded
+
+        return Connection(
+            Embedded(Path(data_dir).absolute() if data_dir else None, Limits.of(**limits or {}))
+        )
+    if data_dir is not None or limits is not None:
+        raise InvalidInput("data_dir and limits are for the embedded mode; a server has its own")
+    hosts = [host.strip() for host in str(address).split(",") if host.strip()]
+    if not hosts or any("/" in host for host in hosts):
+        raise InvalidInput(f"an address is host:port, or several with commas between them, not {address!r}")
+    addresses = [
+        host if host.rpartition(":")[2].isdecimal() and ":" in host else f"{host}:{DEFAULT_PORT}"
+        for host in hosts
+    ]
+    trusted = tls_ca or os.environ.get("MIXWELL_TLS_CA")
+    access = Access(token or os.environ.get("MIXWELL_TOKEN") or None, Path(trusted) if trusted else None)
+    return Connection(Remote(addresses, access, timeout))
+
+
+class Connection:
+    """Threads may share one. A forked process needs its own."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def classifier(self, name: str, *, create: bool = True, **settings: Any) -> Classifier:
+        """Open the model, or create it. Settings that are given must match those of a model that exists.
+
+        They are method, c, features, merge, mix_examples and mix_seconds.
+        """
+        return Classifier(
+            self._transport, self._open(name, ModelSpec.of(**settings | {"kind": "classifier"}), create)
+        )
+
+    def regressor(self, name: str, *, create: bool = True, **settings: Any) -> Regressor:
+        """As `classifier`, with the further settings epsilon and learning_rate."""
+        return Regressor(
+            self._transport, self._open(name, ModelSpec.of(**settings | {"kind": "regressor"}), create)
+        )
+
+    def model(self, name: str) -> Classifier | Regressor:
+        """Open a model of either kind."""
+        return self._handle(self._identity(name))
+
+    def models(self) -> list[str]:
+        return [info.name for info in self.status().models]
+
+    def drop(self, name: str) -> None:
+        check_model_name(name)
+        self._transport.call(MODELS, lambda stub: stub.drop(ModelRequest(name=name)))
+
+    def load(
+        self, path: str | os.PathLike[str], name: str | None = None, *, replace: bool = False
+    ) -> Classifier | Regressor:
+        """Serve a saved model, by default under its file's name. `replace` swaps a live one atomically."""
+        name = Path(path).stem if name is None else name
+        check_model_name(name)
+        try:
+            whole = Path(path).read_bytes()
+        except OSError as error:
+            raise (NotFound if isinstance(error, FileNotFoundError) else InvalidInput)(
+                f"cannot read {path}: {error.strerror}"
+            ) from None
+        first = LoadChunk(name=name, replace=replace, source=ascii(os.fspath(path)))
+        return self._handle(self._transport.call(MODELS, lambda stub: stub.load(arrays.split(first, whole))))
+
+    def status(self) -> Status:
+        return Status.of(self._transport.call(OVERVIEW, lambda stub: stub.status(Empty())))
+
+    def forget_worker(self, worker_id: str) -> None:
+        """Give up the unmixed batches of a worker that is down for good."""
+        self._transport.call(
+            MODELS, lambda stub: stub.forget_worker(ForgetWorkerRequest(worker_id=worker_id))
+        )
+
+    def _identity(self, name: str) -> ModelIdentity:
+        check_model_name(name)
+        return self._transport.call(OVERVIEW, lambda stub: stub.describe(ModelRequest(name=name))).identity
+
+    def _open(self, name: str, spec: ModelSpec, create: bool) -> ModelIdentity:
+        try:
+            identity = self._identity(name)  # first, because this needs no coordinator
+        except NotFound:
+            if not create:
+                raise
+            request = CreateRequest(
+                name=name, spec=models_pb2.ModelSpec(**spec.model_dump(exclude_unset=True))
+            )
+            return self._transport.call(MODELS, lambda stub: stub.create(request))
+        spec.check_reopens(name, ModelSpec.of(**codec.given_settings(identity.spec)))
+        return identity
+
+    def _handle(self, identity: ModelIdentity) -> Classifier | Regressor:
+        return (Regressor if identity.spec.kind == "regressor" else Classifier)(self._transport, identity)

@@ -1,0 +1,96 @@
+"""The embedded mode: a worker and a coordinator in this process, called without sockets or copies."""
+
+import atexit
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from google.protobuf.descriptor import ServiceDescriptor
+
+from mixwell.transport import Result, Target, Transport
+from mixwell_cluster.links import DirectLinks
+from mixwell_cluster.overview import Overview
+from mixwell_cluster.registry.memory import MemoryRegistry
+from mixwell_cluster.threads import ahead
+from mixwell_core.errors import Conflict, Error
+from mixwell_core.examples import Answers, Examples, Targets
+from mixwell_core.spec import Limits
+from mixwell_mix.coordinator import Coordinator
+from mixwell_proto.calls import DirectLink, Stub
+from mixwell_proto.services import OVERVIEW
+from mixwell_server.home import FolderHome, NoHome
+from mixwell_server.journal import Lesson
+from mixwell_server.services import services_of
+from mixwell_server.worker import Ticket, Worker
+
+DRAIN_SECONDS = 30.0
+
+
+class Embedded(Transport):
+    def __init__(
+        self, data_dir: Path | None, limits: Limits, *, sync_each: bool = False, address: str = ""
+    ) -> None:
+        with contextlib.ExitStack() as stack:
+            registry, links = MemoryRegistry(data_dir), DirectLinks()
+            stack.callback(registry.close)
+            home = FolderHome(data_dir, registry.cluster_id, sync_each=sync_each) if data_dir else NoHome()
+            self.worker = Worker(registry, links, home, limits, address)
+            coordinator = Coordinator(registry, links, limits, address)
+            self.services = {**coordinator.services, OVERVIEW: Overview(registry, links)}
+            self._link = DirectLink(self.services)
+            links.by_id = {
+                self.worker.member.id: DirectLink(services_of(self.worker)),
+                coordinator.member.id: self._link,
+            }
+            for role in self.worker, coordinator:
+                stack.callback(role.stop)
+                role.start()
+            if data_dir:
+                stack.callback(self.worker.drain, DRAIN_SECONDS)
+            self._parts = stack.pop_all()
+        atexit.register(self.close)
+
+    def call(
+        self, service: ServiceDescriptor, use: Callable[[Stub], Result], *, retry: bool = True
+    ) -> Result:
+        self._require_open()
+        return use(self._link.stub(service))
+
+    def train(self, model: Target, lessons: Iterable[tuple[Examples, Targets]]) -> Iterator[Error | None]:
+        def begin(lesson: tuple[Examples, Targets]) -> tuple[Ticket | Error, Lesson]:
+            try:
+                return self._prepare(model, lesson[0]), Lesson("", *lesson)
+            except Error as error:
+                return error, Lesson("", *lesson)
+
+        for ticket, lesson in ahead(map(begin, lessons), 2):
+            try:
+                if isinstance(ticket, Error):
+                    raise ticket
+                self.worker.train(ticket, lesson)
+            except Error as error:
+                yield error
+                return
+            yield None
+
+    def train_one(self, model: Target, examples: Examples, targets: Targets) -> None:
+        self.worker.train(self._prepare(model, examples), Lesson("", examples, targets))
+
+    def predict(self, model: Target, batches: Iterable[Examples], scores: bool) -> Iterator[Answers]:
+        for ticket in ahead((self._prepare(model, examples) for examples in batches), 2):
+            yield self.worker.predict(ticket, scores)
+
+    def predict_one(self, model: Target, examples: Examples, scores: bool) -> Answers:
+        return self.worker.predict(self._prepare(model, examples), scores)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._parts.close()
+
+    def _prepare(self, model: Target, examples: Examples) -> Ticket:
+        self._require_open()
+        return self.worker.prepare(model.name, "", examples)
+
+    def _require_open(self) -> None:
+        if self.worker.stopped:
+            raise Conflict("the connection is closed")

@@ -1,0 +1,24 @@
+"""How large a batch is."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+# Small enough to stay in a core's cache and to keep predictions waiting only briefly.
+BATCH_BYTES = 1 << 20
+BATCH_ROWS = 8192
+
+
+def even_cuts(rows: int, row_bytes: int) -> Iterator[tuple[int, int]]:
+    step = min(max(BATCH_BYTES // max(row_bytes, 1), 1), BATCH_ROWS)
+    return ((start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def uneven_cuts(row_bytes: np.ndarray) -> Iterator[tuple[int, int]]:
+    ends = np.cumsum(row_bytes)
+    start = 0
+    while start < len(ends):
+        fitting = int(np.searchsorted(ends, ends[start] - row_bytes[start] + BATCH_BYTES, side="right"))
+        stop = min(max(fitting, start + 1), start + BATCH_ROWS)
+        yield start, stop
+        start = stop

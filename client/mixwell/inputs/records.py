@@ -1,0 +1,158 @@
+"""Lists of strings and of dicts as batches."""
+
+import datetime
+import decimal
+import math
+import numbers
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mixwell.inputs.cuts import BATCH_BYTES, BATCH_ROWS, uneven_cuts
+from mixwell_core.errors import InvalidInput, LimitExceeded
+from mixwell_core.examples import DOCUMENT_NAMES, Cells, Examples, Fields, Layout, Strings, check_name, frozen
+
+MAX_NESTING = 32
+_EPOCH = datetime.datetime(1970, 1, 1)
+_ONE_CELL = frozen([0, 1], np.int64), frozen([0], np.uint32), frozen([np.nan], np.float64)
+
+
+def is_missing(value: object) -> bool:
+    return (
+        value is None
+        or type(value).__name__ in ("NAType", "NaTType")
+        or (isinstance(value, float) and value != value)
+    )
+
+
+def _packed(values: Sequence[Any], code: str, dtype: type) -> np.ndarray:
+    return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), dtype)
+
+
+def _encoded(text: str, row: int, field: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise InvalidInput(
+            f"row {row}, field {field!r}: the text is not valid Unicode ({error.reason})"
+        ) from None
+
+
+def one_document(text: str) -> Fields:
+    utf8 = _encoded(text, 0, "text")
+    texts = Strings(np.frombuffer(utf8, np.uint8), _packed((0, len(utf8)), "q", np.int64))
+    return Fields(1, Layout.DOCUMENTS, DOCUMENT_NAMES, cells=Cells(*_ONE_CELL, texts))
+
+
+def document_batches(documents: list[Any]) -> tuple[int, Iterator[Examples]]:
+    texts = list(documents)
+    for row, text in enumerate(texts):
+        if isinstance(text, str):
+            if not text.isascii():
+                _encoded(text, row, "text")
+        elif is_missing(text):
+            texts[row] = ""
+        else:
+            raise InvalidInput(f"row {row} is a {type(text).__name__}, but other rows are strings")
+    sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+    return len(texts), (_documents(texts[start:stop]) for start, stop in uneven_cuts(sizes))
+
+
+def _documents(texts: list[str]) -> Fields:
+    rows = len(texts)
+    cells = Cells(
+        frozen(np.arange(rows + 1), np.int64),
+        frozen(np.zeros(rows), np.uint32),
+        frozen(np.full(rows, np.nan), np.float64),
+        Strings.of(texts),
+    )
+    return Fields(rows, Layout.DOCUMENTS, DOCUMENT_NAMES, cells=cells)
+
+
+def record_batches(rows: list[Any], layout: Layout = Layout.RECORDS) -> tuple[int, Iterator[Examples]]:
+    batches, start = [], 0
+    while start < len(rows):
+        batches.append(records(rows[start : start + BATCH_ROWS], start, layout))
+        start += batches[-1].rows
+    return len(rows), iter(batches)
+
+
+def records(rows: Sequence[Any], first_row: int, layout: Layout = Layout.RECORDS) -> Fields:
+    """As many of the dicts as fill one batch."""
+    fields: dict[str, int] = {}
+    offsets, positions, values, text_offsets = [0], [], [], [0]
+    utf8 = bytearray()
+    for row, record in enumerate(rows, first_row):
+        if type(record) is not dict and not isinstance(record, Mapping):
+            if not is_missing(record):
+                raise InvalidInput(f"row {row} is a {type(record).__name__}, but other rows are dicts")
+            record = {}
+        for key, given in record.items():
+            plain = type(given) in (float, str) and type(key) is str
+            for name, value in ((key, given),) if plain else _flattened(str(key), given, row, 0):
+                if isinstance(value, str):
+                    utf8 += _encoded(value, row, name)
+                    value = math.nan
+                elif value in (math.inf, -math.inf):
+                    raise InvalidInput(f"row {row}, field {name!r}: the value is infinite")
+                if name not in fields:
+                    check_name(name, f"row {row}: the field name")
+                    fields[name] = len(fields)
+                positions.append(fields[name])
+                values.append(value)
+                text_offsets.append(len(utf8))
+        offsets.append(len(values))
+        if len(utf8) + 20 * len(values) >= BATCH_BYTES:
+            break
+    cells = Cells(
+        _packed(offsets, "q", np.int64),
+        _packed(positions, "I", np.uint32),
+        _packed(values, "d", np.float64),
+        Strings(np.frombuffer(bytes(utf8), np.uint8), _packed(text_offsets, "q", np.int64)),
+    )
+    return Fields(len(offsets) - 1, layout, tuple(fields), cells=cells)
+
+
+def _flattened(name: str, value: Any, row: int, depth: int) -> Iterator[tuple[str, str | float]]:
+    """Nested dicts get dotted names. A list's strings share its name, and its other items get their position."""
+    if depth > MAX_NESTING:
+        raise LimitExceeded(f"row {row}, field {name[:60]!r}: values may nest {MAX_NESTING} deep at most")
+    if isinstance(value, str):
+        yield name, value
+    elif is_missing(value):
+        return
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _flattened(f"{name}.{key}", item, row, depth + 1)
+    elif isinstance(value, list | tuple | set | frozenset) or (isinstance(value, np.ndarray) and value.ndim):
+        items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+        for position, item in enumerate(items):
+            yield from _flattened(
+                name if isinstance(item, str) else f"{name}.{position}", item, row, depth + 1
+            )
+    else:
+        yield name, _number(name, value, row)
+
+
+def _number(name: str, value: Any, row: int) -> float:
+    """Moments and spans of time count in seconds; a moment without a zone is taken as UTC."""
+    if isinstance(value, np.datetime64):
+        value = value - np.datetime64(0, "s")
+    if isinstance(value, np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
+    if isinstance(value, numbers.Real | decimal.Decimal | np.bool_):
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf
+    if isinstance(value, datetime.datetime):
+        return value.timestamp() if value.tzinfo else (value - _EPOCH).total_seconds()
+    if isinstance(value, datetime.date):
+        return (value - _EPOCH.date()).total_seconds()
+    if isinstance(value, datetime.time):
+        return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    raise InvalidInput(f"row {row}, field {name!r}: a {type(value).__name__} is neither text nor a number")

@@ -1,0 +1,80 @@
+"""A user's labels or target numbers, checked and flat."""
+
+import decimal
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from mixwell.inputs import as_list
+from mixwell_core.errors import InvalidInput
+from mixwell_core.examples import Labels, Targets, check_label, check_targets, frozen
+
+_MANY_ROWS = 10_000
+_MANY_LABELS = 64
+_FIRST_CODE = frozen([0], np.uint32)
+
+
+def _column(y: Any) -> Any:
+    if isinstance(y, str | bytes | Mapping) or not isinstance(y, Iterable):
+        raise InvalidInput(f"y is a {type(y).__name__}, but must have one entry for each example")
+    shape = getattr(y, "shape", (0,))
+    if len(shape) == 1:
+        return y
+    if shape[1:] != (1,):
+        raise InvalidInput(f"y must have one entry for each example, but its shape is {shape}")
+    return np.asarray(y)[:, 0]
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def labels_of(y: Any, rows: int) -> Labels:
+    y = _column(y)
+    if rows > _MANY_ROWS and isinstance(getattr(y, "dtype", None), np.dtype) and y.dtype.kind in "biuf":
+        import pyarrow as pa
+
+        encoded = pa.array(np.asarray(y, np.float64 if y.dtype.kind == "f" else None)).dictionary_encode()
+        labels = Labels(
+            encoded.dictionary.to_pylist(), frozen(encoded.indices.to_numpy().view(np.uint32), np.uint32)
+        )
+    else:
+        code_of: dict[Any, int] = {}
+        try:
+            codes = [code_of.setdefault(label, len(code_of)) for label in as_list(y)]
+        except TypeError as error:
+            raise InvalidInput(f"a label must be a string, number or boolean ({error})") from None
+        labels = Labels([_plain(label) for label in code_of], frozen(codes, np.uint32))
+    check_targets(labels, rows)
+    return labels
+
+
+def one_label(y: Any) -> Labels:
+    label = _plain(y)
+    check_label(label)
+    return Labels((label,), _FIRST_CODE)
+
+
+def numbers_of(y: Any, rows: int) -> np.ndarray:
+    y = _column(y)
+    values = np.asarray(y) if getattr(getattr(y, "dtype", None), "kind", "O") in "biuf" else as_list(y)
+    if isinstance(values, list) or values.dtype == object:
+        for row, value in enumerate(values):
+            if not isinstance(value, float | int | numbers.Real | decimal.Decimal | np.bool_):
+                raise InvalidInput(f"row {row}: the target is {value!r:.40}, but must be a finite number")
+    targets = frozen(values, np.float64)
+    check_targets(targets, rows)
+    return targets
+
+
+def cut(targets: Targets, start: int, stop: int) -> Targets:
+    if not isinstance(targets, Labels):
+        return targets[start:stop]
+    codes = targets.codes[start:stop]
+    # The first batch lists every label, so that too many of them are refused before anything is learnt.
+    if start == 0 or len(targets.values) <= _MANY_LABELS:
+        return Labels(targets.values, codes)
+    used, codes = np.unique(codes, return_inverse=True)
+    return Labels([targets.values[code] for code in used.tolist()], frozen(codes, np.uint32))

@@ -1,0 +1,207 @@
+"""Handles to online models."""
+
+import abc
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixwell import inputs
+from mixwell.inputs import targets
+from mixwell.ledger import Ledger, renumbered
+from mixwell.reports import MixResult, ModelInfo
+from mixwell.transport import Target, Transport
+from mixwell_core import files
+from mixwell_core.errors import Conflict, Error
+from mixwell_core.examples import Answers, Examples, Label, Labels, Scores, Targets, label_order
+from mixwell_proto import arrays
+from mixwell_proto.services import MODELS, OVERVIEW
+from mixwell_proto.v1.models_pb2 import MixRequest, ModelIdentity, ModelRequest, SaveRequest
+
+_READ_WAIT_SECONDS = 5.0
+
+
+class OnlineModel(abc.ABC):
+    """Addresses a model by name, so it follows `clear` and `load`. Threads may share a handle.
+
+    X may be a list of strings or of dicts, a DataFrame, an Arrow table, a 2-D array or a sparse matrix.
+    """
+
+    def __init__(self, transport: Transport, identity: ModelIdentity) -> None:
+        self.name = identity.name
+        self._transport = transport
+        self._target = Target(identity.name, identity.id)
+        self._has_pinned_writes = False
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    @abc.abstractmethod
+    def _targets(self, y: Any, rows: int) -> Targets: ...
+
+    @abc.abstractmethod
+    def _one_target(self, y: Any) -> Targets: ...
+
+    def train(self, X: Any, y: Any) -> int:
+        """Learn the examples in order, and return their number. Bad input is refused before any is learnt."""
+        return self.train_stream([(X, y)])
+
+    def train_stream(
+        self, chunks: Iterable[tuple[Any, Any]], on_progress: Callable[[int], object] | None = None
+    ) -> int:
+        """Learn one (X, y) after another, reading ahead only a little. `on_progress` gets each count of new rows.
+
+        An error part-way says which rows were learnt, and has them as `learnt_rows`, a list of ranges.
+        """
+        ledger = Ledger()
+
+        def lessons() -> Iterator[tuple[Examples, Targets]]:
+            for X, y in chunks:
+                try:
+                    rows, batches = inputs.batches_of(X)
+                    whole, start = self._targets(y, rows), 0
+                except Error as error:
+                    raise renumbered(error, ledger.sent) from None
+                for examples in batches:
+                    ledger.send(examples.rows)
+                    yield examples, targets.cut(whole, start, start := start + examples.rows)
+
+        try:
+            for outcome in self._transport.train(self._target, lessons()):
+                added = ledger.settle(outcome)
+                if on_progress:
+                    on_progress(added)
+        except Error as error:
+            raise ledger.explained(ledger.failure or error) from None
+        except Exception as error:  # the caller's own iterator failed
+            error.add_note(str(ledger.explained(Error("training stopped"))))
+            raise
+        if ledger.failure:
+            raise ledger.explained(ledger.failure)
+        return ledger.sent
+
+    def learn_one(self, x: Any, y: Any) -> None:
+        self._transport.train_one(self._target, inputs.batch_of_one(x), self._one_target(y))
+        self._has_pinned_writes = True
+
+    def mix(self) -> MixResult:
+        """Return once every live worker holds all that was acknowledged before this call."""
+        self._target.has_unmixed_writes = self._has_pinned_writes = False
+        reply = self._transport.call(MODELS, lambda stub: stub.mix(MixRequest(name=self.name)))
+        return MixResult(reply.version, reply.examples, list(reply.absent_workers))
+
+    def info(self) -> ModelInfo:
+        return ModelInfo.of(
+            self._transport.call(OVERVIEW, lambda stub: stub.describe(ModelRequest(name=self.name)))
+        )
+
+    def save(self, path: str | os.PathLike[str], *, partial: bool = False) -> None:
+        """Mix, then write one portable file. While a worker with unmixed batches is down, this needs `partial`."""
+        request = SaveRequest(name=self.name, partial=partial)
+        _, whole = self._transport.call(MODELS, lambda stub: arrays.join(stub.save(request)))
+        files.write_atomically(Path(path), whole)
+
+    def clear(self) -> None:
+        """Forget all that was learnt, and keep the settings."""
+        self._target.id = self._transport.call(
+            MODELS, lambda stub: stub.clear(ModelRequest(name=self.name))
+        ).id
+
+    def _answers(self, X: Any, scores: bool) -> list[Any]:
+        _, batches = inputs.batches_of(X)
+        first_two = list(itertools.islice(batches, 2))
+        if len(first_two) == 1:
+            return [self._answer_one(first_two[0], scores)]
+        if self._target.has_unmixed_writes or self._has_pinned_writes:
+            self._await_own_writes()
+        answers: list[Answers] = []
+        try:
+            answers.extend(self._transport.predict(self._target, itertools.chain(first_two, batches), scores))
+        except Error as error:
+            raise renumbered(
+                error, sum(len(part.codes if isinstance(part, Labels) else part) for part in answers)
+            ) from None
+        return answers
+
+    def _answer_one(self, examples: Examples, scores: bool) -> Any:
+        if self._target.has_unmixed_writes:
+            self._await_own_writes()
+        return self._transport.predict_one(self._target, examples, scores)
+
+    def _await_own_writes(self) -> None:
+        self._target.has_unmixed_writes = self._has_pinned_writes = False
+        request = MixRequest(name=self.name, best_effort=True)
+        with contextlib.suppress(Error):  # an answer that is a moment old beats none
+            self._transport.call(MODELS, lambda stub: stub.mix(request, _READ_WAIT_SECONDS), retry=False)
+
+    def _expect(self, answers: Any, kind: type) -> Any:
+        if not isinstance(answers, kind):
+            raise Conflict(f"the model {self.name!r} is no longer a {type(self).__name__.lower()}")
+        return answers
+
+
+class Classifier(OnlineModel):
+    """Labels are strings, integers, floats or booleans, and may first appear at any time."""
+
+    def _targets(self, y: Any, rows: int) -> Targets:
+        return targets.labels_of(y, rows)
+
+    def _one_target(self, y: Any) -> Targets:
+        return targets.one_label(y)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The best label for each row."""
+        parts = [self._expect(part, Labels) for part in self._answers(X, scores=False)]
+        if any(not part.values for part in parts):
+            raise Conflict(f"the model {self.name!r} knows no label yet; train it first")
+        kinds = {type(label) for part in parts for label in part.values}
+        dtype = kinds.pop() if kinds in ({bool}, {int}, {float}) else object
+        return np.concatenate(
+            [np.array(part.values, dtype)[part.codes] for part in parts] or [np.empty(0, dtype)]
+        )
+
+    def predict_one(self, x: Any) -> Label | None:
+        """None until the model knows a label."""
+        labels = self._expect(self._answer_one(inputs.batch_of_one(x), scores=False), Labels)
+        return labels.values[labels.codes[0]] if labels.values else None
+
+    def scores(self, X: Any) -> Scores:
+        """`np.asarray(scores)` is rows × `scores.labels`. They are margins, not probabilities."""
+        parts = [self._expect(part, Scores) for part in self._answers(X, scores=True)]
+        # A label may arrive between two batches. Until then its weights were zero, and so was its score.
+        labels = (
+            sorted({label for part in parts for label in part.labels}, key=label_order)
+            if parts
+            else self.labels()
+        )
+        column_of = {label: column for column, label in enumerate(labels)}
+        table, start = np.zeros((sum(map(len, parts)), len(labels)), np.float32), 0
+        for part in parts:
+            table[start : (start := start + len(part)), [column_of[label] for label in part.labels]] = (
+                part.values
+            )
+        return Scores(labels, table)
+
+    def labels(self) -> list[Label]:
+        """Sorted, with numbers before strings."""
+        return self.info().labels
+
+
+class Regressor(OnlineModel):
+    def _targets(self, y: Any, rows: int) -> Targets:
+        return targets.numbers_of(y, rows)
+
+    def _one_target(self, y: Any) -> Targets:
+        return targets.numbers_of([y], 1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return np.concatenate(
+            [self._expect(part, np.ndarray) for part in self._answers(X, scores=False)] or [np.empty(0)]
+        )
+
+    def predict_one(self, x: Any) -> float:
+        return float(self._expect(self._answer_one(inputs.batch_of_one(x), scores=False), np.ndarray)[0])

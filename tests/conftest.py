@@ -1,0 +1,60 @@
+import contextlib
+import os
+import uuid
+
+import hypothesis
+import pytest
+
+import mixwell
+from mixwell_cli.nodes import Node, NodeSettings
+from mixwell_core.online.warm_up import warm_up
+from tests.processes import Cluster, ZooKeeper
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+)
+hypothesis.settings.load_profile("seeded")
+_KEPT = {name: os.environ[name] for name in ("MIXWELL_ZOOKEEPER",) if name in os.environ}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_inherited_options():
+    """The commands under test would take these variables as their options."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("MIXWELL_") and name != "MIXWELL_SHARED"]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def zookeeper(tmp_path_factory):
+    """The address of a ZooKeeper that the tests share."""
+    warm_up()  # once here, instead of in every daemon at the same time
+    if "MIXWELL_ZOOKEEPER" in _KEPT:
+        yield _KEPT["MIXWELL_ZOOKEEPER"]
+        return
+    server = ZooKeeper(tmp_path_factory.mktemp("zookeeper"))
+    try:
+        yield server.ready().address
+    finally:
+        server.kill()
+
+
+@pytest.fixture(scope="session", params=["embedded", "lone", "local", "cluster"])
+def mw(request, tmp_path_factory):
+    """A connection to each way of running Mixwell. Tests share it, so they take their names from `name`."""
+    folder = tmp_path_factory.mktemp(request.param)
+    with contextlib.ExitStack() as stack:
+        if request.param == "embedded":
+            yield stack.enter_context(mixwell.connect())
+        elif request.param == "cluster":
+            yield stack.enter_context(Cluster(request.getfixturevalue("zookeeper"), folder)).connect()
+        else:
+            node = stack.enter_context(Node(NodeSettings(data_dir=folder)))
+            node.add_lone_server() if request.param == "lone" else node.add_cluster(3)
+            yield stack.enter_context(mixwell.connect(node.address))
+
+
+@pytest.fixture
+def name():
+    return f"test-{uuid.uuid4().hex[:12]}"
