@@ -1,0 +1,147 @@
+"""Block coordinate ascent for any kernel, in memory that grows only with the data.
+
+Each shard keeps f = Kβ for its examples. A round broadcasts the examples whose β has just changed; each shard
+computes their kernel values, updates f, and offers its worst violators. The driver solves the dual on the
+worst of all, with the rest fixed. Half of them want β raised and half lowered, so that they can trade.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
+
+from mixwell_core.batch.algorithms.svm.problems import Problems, Solution, fetch_rows, members, relative_gap
+from mixwell_core.batch.blas import serial_blas
+from mixwell_core.batch.blocks import Block, stack_rows
+from mixwell_core.batch.iterating import History
+from mixwell_core.batch.kernels import ascent
+from mixwell_core.batch.kernels.mercer import CHUNK, PANEL, KernelFunction, Panel
+from mixwell_core.batch.kernels.rows import squared_norms, take_rows, with_type
+from mixwell_core.batch.registry import step
+from mixwell_core.batch.run import Each, Run
+from mixwell_core.batch.sharded import Ref
+from mixwell_core.batch.worker import Here
+
+_SHRINK = 0.1  # a working set is solved until its largest violation is down to this part
+_STEPS = 100 * PANEL
+_CHUNKS_PER_TASK = 256  # between two looks at whether the job was cancelled
+
+
+@dataclass
+class _Examples:
+    numbers: np.ndarray  # in the whole training set
+    rows: Block
+    chunks: list[tuple[slice, Block]]
+    norms: np.ndarray
+    y: np.ndarray
+    costs: np.ndarray
+    beta: np.ndarray
+    f: np.ndarray  # Kβ without the bias
+    pulls: np.ndarray
+
+
+@step
+def begin(here: Here, block: Block, first: int, y: np.ndarray, costs: np.ndarray, dtype: str) -> Ref:
+    chosen, rows = members(block, y)
+    rows = with_type(rows, dtype)
+    spans = [slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)]
+    chunks = [(span, rows[span]) for span in spans]
+    vectors = here.zeros((3, len(rows)), np.float64)
+    return here.keep(
+        _Examples(first + chosen, rows, chunks, squared_norms(rows), y[chosen], costs[chosen], *vectors)
+    )
+
+
+def _strongest(pulls: np.ndarray, count: int) -> np.ndarray:
+    """The sorted places of the `count` strongest pulls: as many up as down, where there are enough."""
+    up, down = np.flatnonzero(pulls > 0), np.flatnonzero(pulls < 0)
+    sides = []
+    for side, other in (up, down), (down, up):
+        wanted = count - min(len(other), count // 2)
+        sides.append(
+            side[np.argpartition(-np.abs(pulls[side]), wanted)[:wanted]] if len(side) > wanted else side
+        )
+    return np.sort(np.concatenate(sides))
+
+
+@step
+def advance(
+    here: Here, own: _Examples, function: list[Any], moved: list[Any], offset: float
+) -> tuple[float, float, np.ndarray, np.ndarray, Block]:
+    """Apply a move: the examples' numbers, their rows, their new β and its change. `offset` is bias · Σβ.
+
+    Returns this shard's part of the dual and of the gap, and its worst violators: numbers, pulls and rows.
+    """
+    numbers, rows, beta, change = moved
+    if len(numbers) and len(own.y):
+        places = np.searchsorted(own.numbers, numbers).clip(max=len(own.y) - 1)
+        mine = own.numbers[places] == numbers
+        own.beta[places[mine]] = beta[mine]
+        panel = Panel(KernelFunction(*function), rows)
+        tasks = max(min(here.threads, len(own.chunks) // 2), len(own.chunks) // _CHUNKS_PER_TASK, 1)
+        with serial_blas():
+            here.parallel(
+                lambda t: panel.add_sums(own.chunks[t::tasks], own.norms, change, own.f), range(tasks)
+            )
+    dual, gap = ascent.survey(own.y, own.costs, own.beta, own.f, offset, own.pulls)
+    worst = _strongest(own.pulls, PANEL)
+    return dual, gap, own.numbers[worst], own.pulls[worst], take_rows(own.rows, worst)
+
+
+def _precision(problems: Problems) -> str:
+    """float32 for the kernel's values, where what its rounding adds to a margin stays well below `tol`."""
+    function, norm = problems.function, problems.largest_norm
+    error = np.finfo(np.float32).eps * (
+        function.largest(norm) if function.degree else 1 + function.gamma * norm
+    )
+    noise = error * problems.costs.max() * math.sqrt(len(problems.classes))
+    return "float32" if noise < problems.options.tol / 2 and 1e-20 < norm < 1e20 else "float64"
+
+
+def solve(
+    run: Run, problems: Problems, number: int, history: History, solved: Callable[[], dict[str, Any]]
+) -> Solution:
+    x, bias, dtype = problems.x, problems.options.bias, _precision(problems)
+    y, costs = problems.signs[problems.classes, number].astype(np.float64), problems.costs[problems.classes]
+    shards = run.map(begin, x.shards, Each(x.cuts), problems.per_shard(y), problems.per_shard(costs), dtype)
+    beta, function = np.zeros(len(y)), list(astuple(problems.function))
+    moved: list[Any] = [np.empty(0, np.int64), None, None, None]
+    if history.resumed:
+        beta = history.resumed["beta"].copy()
+        support = np.flatnonzero(beta)
+        for numbers in np.array_split(support, len(support) // PANEL + 1):
+            rows = with_type(fetch_rows(run, x, numbers), dtype)
+            run.map(advance, shards, function, [numbers, rows, beta[numbers], beta[numbers]], 0.0)
+    total = float(beta.sum())
+    while True:
+        duals, gaps, offered, pulls, blocks = zip(
+            *run.map(advance, shards, function, moved, bias * total), strict=True
+        )
+        history.add(relative_gap(sum(duals), sum(gaps)), lambda: {"beta": beta.copy(), **solved()})
+        chosen = _strongest(np.concatenate(pulls), PANEL)
+        if history.over or not len(chosen):
+            run.free(shards)
+            return Solution.of(beta, sum(duals), history)
+        numbers, rows = np.concatenate(offered)[chosen], take_rows(stack_rows(blocks), chosen)
+        ends = y[numbers] * costs[numbers]
+        bounds = np.minimum(ends, 0), np.maximum(ends, 0)
+        new = _improve(problems, rows, beta[numbers], np.concatenate(pulls)[chosen], *bounds)
+        changed = np.flatnonzero(new != beta[numbers])
+        numbers, new = numbers[changed], new[changed]
+        moved = [numbers, take_rows(rows, changed), new, new - beta[numbers]]
+        beta[numbers], total = new, total + float(moved[-1].sum())
+
+
+def _improve(
+    problems: Problems, rows: Block, beta: np.ndarray, pulls: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """A working set's new β."""
+    panel, count = Panel(problems.function, rows), len(rows)
+    r, least, most = vectors = np.zeros((3, panel.width), rows.dtype)
+    vectors[:, :count] = pulls, low - beta, high - beta
+    k = panel.values(rows, squared_norms(rows))
+    change = ascent.solve_working_set(k, problems.options.bias, r, least, most, _SHRINK, _STEPS)[:count]
+    inside = np.clip(beta + change, low, high)
+    return np.where(change == least[:count], low, np.where(change == most[:count], high, inside))
