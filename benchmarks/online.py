@@ -77,7 +77,9 @@ class Bench:
             learners.append(vowpalwabbit.Workspace(f"-d {data} --quiet {options}"))
 
         rate = times * len(lines) / best_seconds(work, 2)
-        return rate, np.mean([learners[-1].predict(line) == label for line, label in zip(test_lines, test_labels, strict=True)])
+        return rate, np.mean(
+            [learners[-1].predict(line) == label for line, label in zip(test_lines, test_labels, strict=True)]
+        )
 
 
 def compare(case, ours, peer_name, peer, target):
@@ -96,9 +98,17 @@ def text(bench):
     number = {label: position for position, label in enumerate(sorted(set(y)), 1)}
     words = [[" ".join(re.findall(r"\w+", post.lower())) for post in posts] for posts in (X, test[0])]
     lines = [f"{number[label]} | {post}\n" for label, post in zip(y, words[0], strict=True)]
-    wabbit = functools.partial(bench.wabbit, lines, [f"| {post}" for post in words[1]], [number[label] for label in test[1]], "--oaa 20")
+    wabbit = functools.partial(
+        bench.wabbit,
+        lines,
+        [f"| {post}" for post in words[1]],
+        [number[label] for label in test[1]],
+        "--oaa 20",
+    )
     compare("20 Newsgroups, embedded", bench.train(bench.embedded, X, y, test), "VW", wabbit(), 3)
-    compare("20 Newsgroups × 10, proxy", bench.train(bench.proxy, X * 10, y * 10, test), "VW", wabbit(times=10), 2)
+    compare(
+        "20 Newsgroups × 10, proxy", bench.train(bench.proxy, X * 10, y * 10, test), "VW", wabbit(times=10), 2
+    )
 
     model = bench.fresh(bench.proxy)
     started = time.monotonic()
@@ -107,7 +117,14 @@ def text(bench):
     share = max(replica.mix_seconds for replica in model.info().replicas) / (time.monotonic() - started)
     print_row("A busy worker's time spent mixing", f"{share:.1%}", "limit 15%", share / 0.15, 1, at_most=True)
     memory = max(psutil.Process(worker.popen.pid).memory_info().rss for worker in bench.cluster.workers) / 1e6
-    print_row("Its resident memory after all that", f"{memory:.0f} MB", "limit 400 MB", memory / 400, 1, at_most=True)
+    print_row(
+        "Its resident memory after all that",
+        f"{memory:.0f} MB",
+        "limit 400 MB",
+        memory / 400,
+        1,
+        at_most=True,
+    )
 
 
 def dense(bench):
@@ -124,7 +141,13 @@ def dense(bench):
             learners[-1].partial_fit(X, y, classes=[-1, 1])
 
         peer = rows / best_seconds(scikit, 5), learners[-1].score(*test)
-        compare(f"{width} dense features, PA, embedded", bench.train(bench.embedded, X, y, test, method="pa"), "scikit-learn", peer, 1)
+        compare(
+            f"{width} dense features, PA, embedded",
+            bench.train(bench.embedded, X, y, test, method="pa"),
+            "scikit-learn",
+            peer,
+            1,
+        )
 
         pattern = "| " + " ".join(f"{column}:%.4f" for column in range(width))
         lines = [f"{label} {pattern % tuple(row)}\n" for label, row in zip(y[: rows // 5], X, strict=False)]
@@ -146,7 +169,9 @@ def median_seconds(*calls):
 
 def single(bench):
     def start_echo(*upstream):
-        process = subprocess.Popen([sys.executable, "-m", "benchmarks.echo", *upstream], stdout=subprocess.PIPE, text=True)
+        process = subprocess.Popen(
+            [sys.executable, "-m", "benchmarks.echo", *upstream], stdout=subprocess.PIPE, text=True
+        )
         bench.stack.callback(process.kill)
         return process.stdout.readline().strip()
 
@@ -154,7 +179,10 @@ def single(bench):
     bench.stack.callback(lone.kill)
     direct = start_echo()
     event = {"amount": 12.5, "hour": 14.0, "country": "DE", "note": "second order this week"}
-    for way, mw, address in ("lone server", mixwell.connect(lone.ready().address), direct), ("proxy", bench.proxy, start_echo(direct)):
+    for way, mw, address in (
+        ("lone server", mixwell.connect(lone.ready().address), direct),
+        ("proxy", bench.proxy, start_echo(direct)),
+    ):
         model, labels = bench.fresh(mw), itertools.cycle("aab")
         floor, learning, predicting = median_seconds(
             functools.partial(echo.caller(address), bytes(200)),
@@ -162,7 +190,14 @@ def single(bench):
             functools.partial(model.predict_one, event),
         )
         for verb, seconds in ("learn_one", learning), ("predict_one", predicting):
-            print_row(f"`{verb}`, {way}, median", f"{seconds * 1e6:.0f} µs", f"echo {floor * 1e6:.0f} µs", seconds / floor, 1.5, at_most=True)
+            print_row(
+                f"`{verb}`, {way}, median",
+                f"{seconds * 1e6:.0f} µs",
+                f"echo {floor * 1e6:.0f} µs",
+                seconds / floor,
+                1.5,
+                at_most=True,
+            )
 
 
 if __name__ == "__main__":

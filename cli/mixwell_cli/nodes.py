@@ -15,6 +15,8 @@ from mixwell_cluster.links import GrpcLinks
 from mixwell_cluster.registry import Registry
 from mixwell_cluster.registry.memory import MemoryRegistry
 from mixwell_cluster.serving import Endpoint, Server
+from mixwell_core.batch.memory import default_budget
+from mixwell_core.batch.worker import available_cores
 from mixwell_core.spec import Limits
 from mixwell_proto.channels import DEFAULT_PORT
 from mixwell_proto.services import ONLINE
@@ -133,6 +135,12 @@ class Node:
         self.add_proxy(endpoint)  # first, so that a port in use is found out at once
         address = self.address
         self.add_coordinator(inner)
+        limits = self.settings.limits
+        shares = {  # by default the workers share out what one would take
+            "memory": limits.memory or default_budget() // workers,
+            "threads": limits.threads or -(-available_cores() // workers),
+        }
+        self.settings = dataclasses.replace(self.settings, limits=limits.model_copy(update=shares))
         started = [self.add_worker(inner) for _ in range(workers)]
         self.address = address
         return started

@@ -43,6 +43,12 @@ def size_option(name: str, help: str, **more: Any) -> Any:
     return option(name, help, parser=size, metavar="SIZE", **more)
 
 
+Memory = Annotated[
+    int | None,
+    size_option("memory", "A worker's budget for matrices; half of the machine's. The rest goes to disk."),
+]
+
+
 def with_options_of(build: Callable[..., Any]) -> Callable[[Command], Command]:
     """Gives a command the parameters of `build` in place of its first one, which gets what `build` returns."""
     shared = inspect.signature(build).parameters
@@ -109,6 +115,10 @@ def _node_settings(
     ] = None,
     tls_key: Annotated[Path | None, option("tls-key", "The certificate's PEM key.")] = None,
     tls_ca: TlsCa = None,
+    memory: Memory = None,
+    threads: Annotated[
+        int | None, option("threads", "A worker's threads for jobs; one for each core.")
+    ] = None,
     max_batch: Annotated[int | None, size_option("max-batch", "Of one batch; 64MiB.", **_LIMITS)] = None,
     max_text: Annotated[int | None, size_option("max-text", "Of one text; 16MiB.", **_LIMITS)] = None,
     max_labels: Annotated[int | None, option("max-labels", "Of one model; 10,000.", **_LIMITS)] = None,
@@ -133,6 +143,8 @@ def _node_settings(
         models=max_models,
         model_bytes=max_model_memory,
         journal_bytes=max_journal,
+        memory=memory,
+        threads=threads,
     )
     endpoint = Endpoint(host, port, advertise, access)
     return NodeSettings(endpoint, zookeeper, zookeeper_auth, data_dir.absolute(), sync, limits)

@@ -19,6 +19,8 @@ from mixwell_core.errors import (
 )
 
 if TYPE_CHECKING:
+    from mixwell.batch.job import Job
+    from mixwell.batch.matrix import Matrix
     from mixwell.connection import Connection, connect
     from mixwell.online import Classifier, Regressor
 
@@ -31,7 +33,9 @@ __all__ = [
     "DamagedData",
     "Error",
     "InvalidInput",
+    "Job",
     "LimitExceeded",
+    "Matrix",
     "NotFound",
     "Overloaded",
     "Regressor",
@@ -44,6 +48,8 @@ __all__ = [
 _HOMES = {
     "Classifier": "online",
     "Connection": "connection",
+    "Job": "batch.job",
+    "Matrix": "batch.matrix",
     "Regressor": "online",
     "connect": "connection",
 }

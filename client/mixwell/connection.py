@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from google.protobuf.empty_pb2 import Empty
 
+from mixwell.batch.calls import BatchCalls
 from mixwell.online import Classifier, Regressor
 from mixwell.remote import Remote
 from mixwell.reports import Status
@@ -33,8 +34,11 @@ def connect(
     tls_ca: str | os.PathLike[str] | None = None,
     timeout: float = 30.0,
     limits: dict[str, int] | None = None,
+    memory: int | str | None = None,
 ) -> "Connection":
     """Without an address, run the engine in this process; `data_dir` then keeps its models and `limits` bounds them.
+
+    `memory`, such as "4GB", is its budget for matrices; those beyond it go to memory-mapped files.
 
     An address is host:port of a proxy or lone server, or several with commas between them, which fail over.
     `token` and `tls_ca` default to MIXWELL_TOKEN and MIXWELL_TLS_CA. A call that meets an outage is repeated
@@ -44,10 +48,13 @@ def connect(
         from mixwell.embedded import Embedded
 
         return Connection(
-            Embedded(Path(data_dir).absolute() if data_dir else None, Limits.of(**limits or {}))
+            Embedded(
+                Path(data_dir).absolute() if data_dir else None,
+                Limits.of(**{"memory": memory} | (limits or {})),
+            )
         )
-    if data_dir is not None or limits is not None:
-        raise InvalidInput("data_dir and limits are for the embedded mode; a server has its own")
+    if data_dir is not None or limits is not None or memory is not None:
+        raise InvalidInput("data_dir, limits and memory are for the embedded mode; a server has its own")
     hosts = [host.strip() for host in str(address).split(",") if host.strip()]
     if not hosts or any("/" in host for host in hosts):
         raise InvalidInput(f"an address is host:port, or several with commas between them, not {address!r}")
@@ -60,7 +67,7 @@ def connect(
     return Connection(Remote(addresses, access, timeout))
 
 
-class Connection:
+class Connection(BatchCalls):
     """Threads may share one. A forked process needs its own."""
 
     def __init__(self, transport: Transport) -> None:
@@ -73,6 +80,7 @@ class Connection:
         self.close()
 
     def close(self) -> None:
+        self._close_batch()
         self._transport.close()
 
     def classifier(self, name: str, *, create: bool = True, **settings: Any) -> Classifier:
@@ -117,7 +125,8 @@ class Connection:
         return self._handle(self._transport.call(MODELS, lambda stub: stub.load(arrays.split(first, whole))))
 
     def status(self) -> Status:
-        return Status.of(self._transport.call(OVERVIEW, lambda stub: stub.status(Empty())))
+        status = self._transport.call(OVERVIEW, lambda stub: stub.status(Empty()))
+        return Status.of(status, self._jobs_if_led())
 
     def forget_worker(self, worker_id: str) -> None:
         """Give up the unmixed batches of a worker that is down for good."""

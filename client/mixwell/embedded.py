@@ -4,6 +4,7 @@ import atexit
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.descriptor import ServiceDescriptor
 
@@ -12,12 +13,16 @@ from mixwell_cluster.links import DirectLinks
 from mixwell_cluster.overview import Overview
 from mixwell_cluster.registry.memory import MemoryRegistry
 from mixwell_cluster.threads import ahead
+from mixwell_core.batch import values
+from mixwell_core.batch.blocks import Allocate
+from mixwell_core.batch.executor import ThreadExecutor
 from mixwell_core.errors import Conflict, Error
 from mixwell_core.examples import Answers, Examples, Targets
 from mixwell_core.spec import Limits
 from mixwell_mix.coordinator import Coordinator
 from mixwell_proto.calls import DirectLink, Stub
-from mixwell_proto.services import OVERVIEW
+from mixwell_proto.services import OVERVIEW, TRANSFER
+from mixwell_proto.v1.batch_pb2 import DownloadRequest, Place
 from mixwell_server.home import FolderHome, NoHome
 from mixwell_server.journal import Lesson
 from mixwell_server.services import services_of
@@ -27,6 +32,8 @@ DRAIN_SECONDS = 30.0
 
 
 class Embedded(Transport):
+    shares_memory = True
+
     def __init__(
         self, data_dir: Path | None, limits: Limits, *, sync_each: bool = False, address: str = ""
     ) -> None:
@@ -35,8 +42,14 @@ class Embedded(Transport):
             stack.callback(registry.close)
             home = FolderHome(data_dir, registry.cluster_id, sync_each=sync_each) if data_dir else NoHome()
             self.worker = Worker(registry, links, home, limits, address)
-            coordinator = Coordinator(registry, links, limits, address)
-            self.services = {**coordinator.services, OVERVIEW: Overview(registry, links)}
+            coordinator = Coordinator(
+                registry, links, limits, address, ThreadExecutor(self.worker.blocks.worker)
+            )
+            self.services = {
+                **coordinator.services,
+                OVERVIEW: Overview(registry, links),
+                TRANSFER: self.worker.blocks,
+            }
             self._link = DirectLink(self.services)
             links.by_id = {
                 self.worker.member.id: DirectLink(services_of(self.worker)),
@@ -82,6 +95,15 @@ class Embedded(Transport):
 
     def predict_one(self, model: Target, examples: Examples, scores: bool) -> Answers:
         return self.worker.predict(self._prepare(model, examples), scores)
+
+    def upload(self, place: Place, value: Any, *, lend: bool) -> Place:
+        if not lend:
+            text, arrays = values.flatten(value)
+            value = values.unflatten(text, list(map(self.worker.blocks.worker.memory.copy, arrays)))
+        return self.worker.blocks.receive(place, value)
+
+    def download(self, request: DownloadRequest, empty: Allocate) -> Any:
+        return self.worker.blocks.look_up(request)
 
     def close(self) -> None:
         atexit.unregister(self.close)

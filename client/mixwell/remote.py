@@ -4,18 +4,21 @@ import functools
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from google.protobuf.descriptor import ServiceDescriptor
 
 from mixwell.endpoints import Endpoints
 from mixwell.lines import Lines
 from mixwell.transport import Result, Target, Transport
+from mixwell_core.batch.blocks import Allocate
 from mixwell_core.errors import Error, LimitExceeded, NotFound
 from mixwell_core.examples import Answers, Examples, Targets
-from mixwell_proto import codec
+from mixwell_proto import codec, parcels
 from mixwell_proto.calls import Stub
 from mixwell_proto.channels import MAX_MESSAGE_BYTES, Access
-from mixwell_proto.services import ONLINE, OVERVIEW
+from mixwell_proto.services import ONLINE, OVERVIEW, TRANSFER
+from mixwell_proto.v1.batch_pb2 import DownloadRequest, Place
 from mixwell_proto.v1.models_pb2 import ModelRequest
 from mixwell_proto.v1.online_pb2 import PredictReply, PredictRequest, TrainReply, TrainRequest
 
@@ -48,6 +51,8 @@ def _answers(model: Target, serialised: bytes) -> Answers:
 
 
 class Remote(Transport):
+    shares_memory = False
+
     def __init__(self, addresses: Sequence[str], access: Access, timeout: float) -> None:
         self._endpoints = Endpoints(addresses, access, timeout)
         self._lines = Lines(self._endpoints)
@@ -95,6 +100,14 @@ class Remote(Transport):
     def predict_one(self, model: Target, examples: Examples, scores: bool) -> Answers:
         request = functools.partial(_predict_request, model, examples, scores)
         return _answers(model, self._lines.ask(_PREDICT, self._pin(model), request))
+
+    def upload(self, place: Place, value: Any, *, lend: bool) -> Place:
+        stream = parcels.in_pieces(value, place=place)
+        return self._endpoints.current.stub(TRANSFER).upload(stream, parcels.TRANSFER_SECONDS)
+
+    def download(self, request: DownloadRequest, empty: Allocate) -> Any:
+        stream = self._endpoints.current.stub(TRANSFER).download(request, parcels.TRANSFER_SECONDS)
+        return parcels.read_stream(stream, empty)
 
     def close(self) -> None:
         self._endpoints.close()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mixwell.batch.reports import JobInfo
 from mixwell_core.examples import Label
 from mixwell_core.spec import ModelSpec
 from mixwell_proto import codec
@@ -74,9 +75,10 @@ class Status:
     leader: Member | None
     absent_workers: list[str]  # down, and may hold unmixed batches
     models: list[ModelInfo]
+    jobs: list[JobInfo]
 
     @staticmethod
-    def of(status: models_pb2.ClusterStatus) -> "Status":
+    def of(status: models_pb2.ClusterStatus, jobs: list[JobInfo]) -> "Status":
         def members(role: int) -> list[Member]:
             return [Member.of(member) for member in status.members if member.role == role]
 
@@ -87,4 +89,5 @@ class Status:
             Member.of(status.leader) if status.HasField("leader") else None,
             list(status.absent_workers),
             [ModelInfo.of(info) for info in status.models],
+            jobs,
         )

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from google.protobuf.descriptor import ServiceDescriptor
 
+from mixwell_core.batch.blocks import Allocate
 from mixwell_core.errors import Error
 from mixwell_core.examples import Answers, Examples, Targets
 from mixwell_proto.calls import Stub
+from mixwell_proto.v1.batch_pb2 import DownloadRequest, Place
 
 Result = TypeVar("Result")
 
@@ -23,6 +25,8 @@ class Target:
 
 
 class Transport(Protocol):
+    shares_memory: bool  # whether arrays pass to the worker and back without a copy
+
     def call(
         self, service: ServiceDescriptor, use: Callable[[Stub], Result], *, retry: bool = True
     ) -> Result:
@@ -37,5 +41,11 @@ class Transport(Protocol):
 
     def predict_one(self, model: Target, examples: Examples, scores: bool) -> Answers:
         """On the worker that `train_one` uses."""
+
+    def upload(self, place: Place, value: Any, *, lend: bool) -> Place:
+        """Leave a value with a worker. To `lend` it spares the copy where memory is shared."""
+
+    def download(self, request: DownloadRequest, empty: Allocate) -> Any:
+        """Where memory is shared, the worker's own arrays; else arrays from `empty`."""
 
     def close(self) -> None: ...

@@ -148,6 +148,17 @@ class Fields:
             raise _infinite(first_row + run_of(offsets, at), self.names[fields[at]])
 
 
+def documents_of(texts: Strings) -> Fields:
+    rows = len(texts.offsets) - 1
+    cells = Cells(
+        frozen(np.arange(rows + 1), np.int64),
+        frozen(np.zeros(rows), np.uint32),
+        frozen(np.full(rows, np.nan), np.float64),
+        texts,
+    )
+    return Fields(rows, Layout.DOCUMENTS, DOCUMENT_NAMES, cells=cells)
+
+
 @dataclass(slots=True)
 class Sparse:
     """Rows of a CSR matrix. Columns may be unsorted or repeated."""

@@ -34,7 +34,11 @@ class Settings(pydantic.BaseModel):
             return cls(**{key: value for key, value in given.items() if value is not None})
         except pydantic.ValidationError as error:
             causes = [cause for cause in error.errors() if cause["type"] != "default_factory_not_called"]
-            problems = (f"{'.'.join(map(str, e['loc']))}={e['input']!r:.60}: {e['msg']}" for e in causes)
+            problems = (
+                f"{'.'.join(map(str, e['loc']))}={e['input']!r:.60}: " * bool(e["loc"])
+                + e["msg"].removeprefix("Value error, ")
+                for e in causes
+            )
             raise InvalidInput("; ".join(problems)) from None
 
 
@@ -69,3 +73,6 @@ class Limits(Settings):
     labels: Annotated[int, Field(ge=1)] = 10_000
     model_bytes: Annotated[int, Field(ge=1 << 20)] = 8 << 30
     journal_bytes: Annotated[int, Field(ge=1)] = 16 << 30
+    # Of batch jobs. By default, half of the machine's memory and all of its cores.
+    memory: Annotated[pydantic.ByteSize, Field(ge=1 << 20)] | None = None
+    threads: Annotated[int, Field(ge=1, le=4096)] | None = None

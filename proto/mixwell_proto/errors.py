@@ -38,12 +38,15 @@ def to_failure(error: errors.Error) -> Failure:
     return Failure(code=code_of(error).value[0], message=message_of(error))
 
 
+def from_failure(failure: Failure) -> errors.Error:
+    return _ERRORS.get(failure.code, errors.Error)(failure.message)
+
+
 def failure_in(reply: bytes) -> errors.Error | None:
     """The error in a serialised TrainReply or PredictReply. It is field 1 and comes alone, so the first byte tells."""
     if not reply.startswith(b"\x0a"):
         return None
-    failure = TrainReply.FromString(reply).failure
-    return _ERRORS.get(failure.code, errors.Error)(failure.message)
+    return from_failure(TrainReply.FromString(reply).failure)
 
 
 def from_rpc_error(error: grpc.RpcError, address: str) -> errors.Error:

@@ -6,10 +6,11 @@ from mixwell_cluster.links import GrpcLinks
 from mixwell_cluster.overview import Overview
 from mixwell_cluster.registry import Registry
 from mixwell_cluster.serving import Server
-from mixwell_proto.services import MODELS, ONLINE, OVERVIEW
+from mixwell_proto.services import BATCH, MODELS, ONLINE, OVERVIEW, TRANSFER
 from mixwell_proto.v1.models_pb2 import Member
 from mixwell_proxy.forward import ToLeader
 from mixwell_proxy.relay import Relay
+from mixwell_proxy.transfers import Transfers
 
 
 class Proxy:
@@ -23,7 +24,9 @@ class Proxy:
         )
         server.add(ONLINE, Relay(registry, links), raw=True)
         server.add(OVERVIEW, Overview(registry, links))
-        server.add(MODELS, ToLeader(MODELS, registry, links), raw=True)
+        for service in MODELS, BATCH:
+            server.add(service, ToLeader(service, registry, links), raw=True)
+        server.add(TRANSFER, Transfers(registry, links), raw=True)
 
     def start(self) -> None:
         self._registry.announce(self.member)

@@ -16,6 +16,7 @@ from mixwell_core.errors import Error, LimitExceeded, Unavailable
 from mixwell_core.examples import Answers, Examples, Fields, run_of
 from mixwell_core.spec import Limits
 from mixwell_proto.v1.models_pb2 import Member
+from mixwell_server.blocks_service import BlocksService
 from mixwell_server.holdings import Holdings
 from mixwell_server.home import Home
 from mixwell_server.journal import Lesson
@@ -40,6 +41,9 @@ class Worker:
         self.member = Member(id=home.worker_id, role=Member.ROLE_WORKER, address=address)
         self.registry, self.home, self.limits = registry, home, limits
         self.holdings = Holdings(registry, links, home, limits)
+        self.blocks = BlocksService(
+            registry, links, home.worker_id, home.folder, limits.memory, limits.threads
+        )
         self.has_unmixed = threading.Event()
         self.draining = False
         self._stopped = threading.Event()
@@ -99,6 +103,7 @@ class Worker:
         self.has_unmixed.set()
         self.registry.withdraw(self.member)
         self.holdings.close()
+        self.blocks.close()
         self.home.close()
 
     @property

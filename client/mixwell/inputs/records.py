@@ -12,7 +12,17 @@ import numpy as np
 
 from mixwell.inputs.cuts import BATCH_BYTES, BATCH_ROWS, uneven_cuts
 from mixwell_core.errors import InvalidInput, LimitExceeded
-from mixwell_core.examples import DOCUMENT_NAMES, Cells, Examples, Fields, Layout, Strings, check_name, frozen
+from mixwell_core.examples import (
+    DOCUMENT_NAMES,
+    Cells,
+    Examples,
+    Fields,
+    Layout,
+    Strings,
+    check_name,
+    documents_of,
+    frozen,
+)
 
 MAX_NESTING = 32
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -46,29 +56,24 @@ def one_document(text: str) -> Fields:
     return Fields(1, Layout.DOCUMENTS, DOCUMENT_NAMES, cells=Cells(*_ONE_CELL, texts))
 
 
-def document_batches(documents: list[Any]) -> tuple[int, Iterator[Examples]]:
+def checked_documents(documents: list[Any], first_row: int = 0) -> list[str]:
+    """With an empty text for each that is missing."""
     texts = list(documents)
-    for row, text in enumerate(texts):
+    for row, text in enumerate(texts, first_row):
         if isinstance(text, str):
             if not text.isascii():
                 _encoded(text, row, "text")
         elif is_missing(text):
-            texts[row] = ""
+            texts[row - first_row] = ""
         else:
             raise InvalidInput(f"row {row} is a {type(text).__name__}, but other rows are strings")
+    return texts
+
+
+def document_batches(documents: list[Any]) -> tuple[int, Iterator[Examples]]:
+    texts = checked_documents(documents)
     sizes = np.fromiter(map(len, texts), np.int64, len(texts))
-    return len(texts), (_documents(texts[start:stop]) for start, stop in uneven_cuts(sizes))
-
-
-def _documents(texts: list[str]) -> Fields:
-    rows = len(texts)
-    cells = Cells(
-        frozen(np.arange(rows + 1), np.int64),
-        frozen(np.zeros(rows), np.uint32),
-        frozen(np.full(rows, np.nan), np.float64),
-        Strings.of(texts),
-    )
-    return Fields(rows, Layout.DOCUMENTS, DOCUMENT_NAMES, cells=cells)
+    return len(texts), (documents_of(Strings.of(texts[start:stop])) for start, stop in uneven_cuts(sizes))
 
 
 def record_batches(rows: list[Any], layout: Layout = Layout.RECORDS) -> tuple[int, Iterator[Examples]]:

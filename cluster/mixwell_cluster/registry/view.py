@@ -16,6 +16,7 @@ MEMBERS = "members"  # by id; a record goes with its process
 LEADER = "election/leader"  # likewise
 ROSTER = "workers"  # by id; every worker that has served and has not drained
 MODELS = "models"  # by name
+MATRICES, JOBS = "matrices", "jobs"  # by id
 Record = TypeVar("Record", bound=Message)
 
 
@@ -63,6 +64,9 @@ class View:
     @functools.cached_property
     def workers(self) -> list[Member]:
         return [member for member in self.members if member.role == Member.ROLE_WORKER]
+
+    def worker(self, id: str) -> Member | None:
+        return self.record(path_to(MEMBERS, id), Member)
 
     @functools.cached_property
     def ready_workers(self) -> list[Member]:

@@ -52,6 +52,7 @@ class Csr:
     def __getitem__(self, rows: slice) -> "Csr":
         """A range of rows, which shares this block's entries."""
         start, stop, _ = rows.indices(len(self))
+        stop = max(start, stop)
         first, last = self.indptr[start], self.indptr[stop]
         indptr = self.indptr[start : stop + 1]
         return Csr(

@@ -54,6 +54,8 @@ def as_csr(matrix: Any) -> Any:
     if matrix.format == "csc":
         check_pointers(matrix.indptr, columns, min(len(matrix.indices), len(matrix.data)))
         _check_range(matrix.indices[: matrix.indptr[-1]], rows, "row")
+    elif matrix.format == "bsr":
+        check_pointers(matrix.indptr, rows // matrix.blocksize[0], min(len(matrix.indices), len(matrix.data)))
     elif matrix.format == "coo":
         _check_range(matrix.row, rows, "row")
         _check_range(matrix.col, columns, "column")

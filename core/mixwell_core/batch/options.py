@@ -3,10 +3,10 @@
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from mixwell_core.batch.blocks import MAX_INDEX
-from mixwell_core.errors import InvalidInput
+from mixwell_core.spec import Settings
 
 Strategy = Literal["block", "outer", "broadcast"]
 Placement = Literal["row", "hash"]
@@ -17,24 +17,15 @@ DEFAULT_FAN_OUT = 4
 MAX_BLOCK_PRODUCTS = 1 << 20
 
 
-class Options(BaseModel):
+class Options(Settings):
     """The base of every job's settings. They must survive JSON."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+    @model_validator(mode="before")
     @classmethod
-    def of(cls, **settings: Any) -> Self:
-        """Checked settings, or `InvalidInput` that names the wrong one."""
-        plain = {name: v.item() if isinstance(v, np.generic) else v for name, v in settings.items()}
-        try:
-            return cls(**plain)
-        except ValidationError as error:
-            first = error.errors()[0]
-            reason = first["msg"].removeprefix("Value error, ")
-            if first["loc"]:
-                name = str(first["loc"][0])
-                reason = f"{name}={plain.get(name)!r}: {reason[0].lower()}{reason[1:]}"
-            raise InvalidInput(reason) from None
+    def _python_scalars(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()
+        }
 
 
 class MultiplyOptions(Options):

@@ -54,7 +54,7 @@ def keep_stacked(here: Here, blocks: list[Block]) -> Ref:
 @step
 def free(here: Here, keys: list[str]) -> None:
     for key in keys:
-        here.worker.values.pop(key, None)
+        here.worker.drop(key)
 
 
 def _add(left: Any, right: Any) -> Any:
@@ -83,7 +83,7 @@ class Run:
         self._fraction, self._phase_end = 0.0, 0.0
         self.message = ""
         self.figures: dict[str, float] = {}
-        self.bytes_moved = 0
+        self.rounds = self.bytes_moved = self._asides = 0
         self.work = dict.fromkeys(self.workers, 0)  # scalar products, where a job counts them
         self.phase_seconds: dict[str, float] = defaultdict(float)
 
@@ -99,6 +99,7 @@ class Run:
         for worker, function, args in tasks:
             positions.append((worker, len(calls[worker])))
             calls[worker].append((step_name(function), args))
+        self.rounds += 1
         try:
             outcomes = self._executor.execute(calls, self.control)
             self._fraction = self.fraction
@@ -202,10 +203,22 @@ class Run:
     @contextmanager
     def phase(self, name: str, until: float) -> Iterator[None]:
         """Time a part of the job, during which the steps' own reports move progress up to `until`."""
+        if self._asides:
+            yield
+            return
         self.message, self._phase_end, started = name, until, time.perf_counter()
         yield
         self.phase_seconds[name] += time.perf_counter() - started
         self._fraction = until
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Run another job's driver as a small part of this one: its phases count as no progress."""
+        self._asides += 1
+        try:
+            yield
+        finally:
+            self._asides -= 1
 
     @property
     def fraction(self) -> float:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+UPLOAD = "upload-"  # begins the key of a value that a client has sent
+
 
 @dataclass(frozen=True)
 class Ref:
@@ -36,6 +38,8 @@ class Sharded:
 
     shards: tuple[Ref, ...]
     terms: Ref | None = None  # of a matrix made from documents: the list of its columns' words
+    weights: Ref | None = None  # and what turns further documents into rows like these
+    vocabulary: str = ""  # a fingerprint of those weights
 
     @staticmethod
     def of(shards: Sequence[Ref]) -> "Sharded":
@@ -66,10 +70,6 @@ class Sharded:
     def cuts(self) -> list[int]:
         """Shard i holds the rows from cuts[i] up to cuts[i + 1]."""
         return np.cumsum([0, *(shard.shape[0] for shard in self.shards)]).tolist()
-
-    @property
-    def refs(self) -> tuple[Ref, ...]:
-        return self.shards if self.terms is None else (*self.shards, self.terms)
 
     def pieces(self, start: int, stop: int) -> list[Ref]:
         """The parts of shards that hold these rows, in order."""

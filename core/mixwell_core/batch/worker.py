@@ -1,21 +1,23 @@
 """What runs steps and keeps their values: the same class behind threads, gRPC or any other executor."""
 
 import itertools
+import logging
 import os
 import secrets
 import threading
-import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from mixwell_core.batch.block_files import BlockFiles
 from mixwell_core.batch.blocks import Block, Csr, size_of, stack_rows, stored_entries
+from mixwell_core.batch.crew import Crew
 from mixwell_core.batch.memory import Memory
 from mixwell_core.batch.registry import find_step
 from mixwell_core.batch.sharded import Ref, Sharded
-from mixwell_core.errors import Cancelled, Unavailable
+from mixwell_core.errors import Cancelled, DamagedData, InvalidInput, Unavailable
 
+log = logging.getLogger(__name__)
 Call = tuple[str, Sequence[Any]]  # a step's name and its arguments
 
 
@@ -40,7 +42,6 @@ class Outcome:
 
     results: list[Any] = field(default_factory=list)
     bytes_fetched: int = 0
-    seconds: float = 0.0
 
 
 def available_cores() -> int:
@@ -56,7 +57,9 @@ class Worker:
         self.threads = threads or available_cores()
         self.fetch_remote = fetch_remote
         self.values: dict[str, Any] = {}
-        self.pool = ThreadPoolExecutor(self.threads, "mixwell-kernel")
+        self.files: BlockFiles | None = None  # where the blocks of named matrices outlast a restart
+        self._loading = threading.Lock()
+        self.pool = Crew(self.threads)
 
     def capacity(self) -> Capacity:
         return Capacity(self.id, self.threads, self.memory.budget, self.memory.free_disk, self.memory.disk)
@@ -74,11 +77,36 @@ class Worker:
         try:
             value = self.values[ref.key]
         except KeyError:
-            raise BlockLost(f"worker {self.id} no longer holds the block {ref.key}") from None
+            value = self._load(ref.key)
+        if ref.span and not isinstance(value, Block | list):
+            raise InvalidInput(f"{ref.key} has no rows")
         return value if ref.span is None else value[slice(*ref.span)]
 
+    def keys(self) -> list[str]:
+        return list(self.values.copy().keys() | (self.files.keys.copy() if self.files else set()))
+
+    def drop(self, key: str) -> None:
+        with self._loading:
+            self.values.pop(key, None)
+            if self.files:
+                self.files.delete(key)
+
+    def _load(self, key: str) -> Any:
+        with self._loading:
+            if key in self.values:
+                return self.values[key]
+            if not (self.files and key in self.files.keys):
+                raise BlockLost(f"{self.id} no longer holds the block {key[:80]}")
+            try:
+                self.values[key] = self.files.read(key, self.memory.empty)
+            except DamagedData as error:
+                log.error("%s", error)
+                self.files.keys.discard(key)  # the file stays; a copy from a peer will replace it
+                raise BlockLost(str(error)) from None
+            return self.values[key]
+
     def close(self) -> None:
-        self.pool.shutdown()
+        self.pool.dismiss()
         self.values.clear()
 
 
@@ -99,13 +127,13 @@ class Here:
 
     def execute(self, calls: Sequence[Call]) -> Outcome:
         """Run the calls in order."""
-        started, results = time.perf_counter(), []
+        results = []
         self._calls = max(len(calls), 1)
         for name, args in calls:
             self.check()
             results.append(find_step(name)(self, *self._resolve(args)))
             self._calls_done, self._within_call = len(results), 0.0
-        return Outcome(results, sum(self._fetched), time.perf_counter() - started)
+        return Outcome(results, sum(self._fetched))
 
     @property
     def fraction_done(self) -> float:

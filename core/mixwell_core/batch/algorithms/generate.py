@@ -91,7 +91,7 @@ def generate_shard(here: Here, settings: dict[str, Any], first: int, height: int
     return here.keep(block)
 
 
-@job("generate", GenerateOptions)
+@job("generate", GenerateOptions, repeatable=True)
 def generate(run: Run, options: GenerateOptions) -> dict[str, Any]:
     sparse, workers = options.density is not None, len(run.workers)
     entries = options.rows * options.cols * (1 if options.density is None else options.density)

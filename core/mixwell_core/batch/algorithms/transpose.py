@@ -47,7 +47,7 @@ def transposed(run: Run, a: Sharded) -> Sharded:
     return result
 
 
-@job("transpose", Options)
+@job("transpose", Options, repeatable=True)
 def transpose(run: Run, options: Options, *, a: Sharded) -> dict[str, Any]:
     with run.phase("transposing", 1.0):
         return {"matrix": transposed(run, a)}

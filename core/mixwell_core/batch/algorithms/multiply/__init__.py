@@ -42,10 +42,11 @@ def _carry_out(run: Run, survey: Survey, plan: Plan, fan_out: int) -> Sharded:
 def product(run: Run, a: Sharded, b: Sharded) -> Sharded:
     """A · B by the planner's choice."""
     options, survey = MultiplyOptions.of(), Survey(run, a, b)
-    return _carry_out(run, survey, planner.choose(run.capacities, survey, options), options.fan_out)
+    with run.aside():
+        return _carry_out(run, survey, planner.choose(run.capacities, survey, options), options.fan_out)
 
 
-@job("multiply", MultiplyOptions, check)
+@job("multiply", MultiplyOptions, check, repeatable=True)
 def multiply(run: Run, options: MultiplyOptions, *, a: Sharded, b: Sharded) -> dict[str, Any]:
     with run.phase("planning", 0.02):
         survey = Survey(run, a, b)

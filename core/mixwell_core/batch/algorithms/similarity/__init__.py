@@ -25,6 +25,10 @@ Task = tuple[int, int, int]  # a right tile, and the first and count of the left
 
 
 def check(options: SimilarityOptions, *, a: Sharded, other: Sharded | None = None) -> None:
+    if other and a.vocabulary and other.vocabulary not in ("", a.vocabulary):
+        raise InvalidInput(
+            "the two sets of documents have different vocabularies; put one with like= the other"
+        )
     if other and other.shape[1] != a.shape[1]:
         raise InvalidInput(f"cannot compare rows of {a.shape[1]} columns with rows of {other.shape[1]}")
 
@@ -137,17 +141,18 @@ def _require_room(run: Run, options: SimilarityOptions, matrices: list[Sharded])
     pairs = float(rows * min(options.top_k or others, others))
     if options.top_k is None and pairs * _BYTES_PER_PAIR > run.room:
         samples = [run.place(sample(run, matrix)) for matrix in matrices]
-        pairs *= _neighbours(run, options, samples).nnz / (samples[0].shape[0] * samples[-1].shape[0])
-        run.progress(0.0)
+        with run.aside():
+            pairs *= _neighbours(run, options, samples).nnz / (samples[0].shape[0] * samples[-1].shape[0])
     copies = sum(matrix.nbytes for matrix in matrices) * (len(run.workers) + 1) / 2
     heaps = 12 * pairs * len(run.workers) * bool(options.top_k)
     run.require_room(pairs * _BYTES_PER_PAIR + heaps + copies, f"a result of about {pairs:,.0f} pairs")
 
 
-@job("similarity", SimilarityOptions, check)
+@job("similarity", SimilarityOptions, check, repeatable=True)
 def similarity(
     run: Run, options: SimilarityOptions, *, a: Sharded, other: Sharded | None = None
 ) -> dict[str, Any]:
     matrices = [a] if other is None else [a, other]
     _require_room(run, options, matrices)
-    return {"matrix": _neighbours(run, options, matrices)}
+    found = _neighbours(run, options, matrices)
+    return {"matrix": found, "is_distance": options.metric == "euclidean", "within_one_set": other is None}

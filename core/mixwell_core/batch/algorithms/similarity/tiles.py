@@ -22,6 +22,7 @@ _SAMPLED_ROWS, _SAMPLED_ENTRIES = 1024, 1 << 20
 _TILE_ROWS, _MOST_TILE_ROWS, _MOST_TILE_ENTRIES = 2048, 1 << 16, 1 << 24
 # A column goes to the dense part if this share of rows has it: BLAS is about 30 times quicker a product.
 _FREQUENT = 0.18
+_DENSE_PART_COST = 1.0  # what having one at all costs, in sparse products for each pair of rows
 
 
 class Form(TypedDict):
@@ -78,6 +79,7 @@ def choose_form(run: Run, matrices: Sequence[Sharded], metric: Metric) -> Form:
         assert isinstance(drawn, Csr)
         seen, counts = np.unique(drawn.indices, return_counts=True)
         frequent = counts > _FREQUENT * len(drawn)
+        frequent &= np.sum((counts[frequent] / len(drawn)) ** 2) > _DENSE_PART_COST
         form["frequent"] = seen[frequent]
         if not frequent.any():
             # Each term's list in a tile should be long enough to repay looking it up.

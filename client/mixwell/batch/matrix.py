@@ -1,0 +1,256 @@
+"""Handles to sharded matrices."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from mixwell.batch.reports import JobInfo, MatrixInfo
+from mixwell_core.batch.blocks import MAX_ENTRIES, Csr, even_cuts
+from mixwell_core.batch.options import Options
+from mixwell_core.errors import Conflict, InvalidInput, LimitExceeded
+from mixwell_core.spec import check_model_name
+from mixwell_proto.v1 import batch_pb2 as pb
+
+if TYPE_CHECKING:
+    from mixwell.batch.session import Session
+
+_BLOCK_BYTES = 64 << 20
+
+
+def _rows_of(session: Session, info: pb.Matrix, start: int, stop: int, *, take: bool = False) -> Any:
+    """These rows as a NumPy or SciPy array. To `take` a whole shard skips the embedded engine's copy."""
+    firsts = np.cumsum([0, *(piece.rows for piece in info.shards)]).tolist()
+    spans = [
+        (piece, max(start - first, 0), min(stop - first, piece.rows))
+        for piece, first in zip(info.shards, firsts, strict=False)
+        if first < stop and start < first + piece.rows
+    ]
+    if len(spans) == 1 and (take or not session.transport.shares_memory):
+        block = session.download(spans[0][0], spans[0][1:])
+        return block.to_scipy() if isinstance(block, Csr) else block
+    shape, tops = (stop - start, info.columns), np.cumsum([0, *(hi - lo for _, lo, hi in spans)]).tolist()
+    try:
+        return (_sparse_rows if info.sparse else _dense_rows)(session, spans, tops, shape, info.type)
+    except MemoryError:
+        raise LimitExceeded(
+            "the matrix does not fit in this process's memory; read it with blocks() or save()"
+        ) from None
+
+
+def _filling(*targets: np.ndarray) -> Any:
+    """An allocator that hands out these arrays where they fit, so that a download lands in its place."""
+
+    def empty(shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        target = next(offered)
+        return target if (target.shape, target.dtype) == (shape, np.dtype(dtype)) else np.empty(shape, dtype)
+
+    offered = iter(targets)
+    return empty
+
+
+def _dense_rows(
+    session: Session, spans: list[Any], tops: list[int], shape: tuple[int, int], dtype: str
+) -> Any:
+    out = np.empty(shape, dtype)
+
+    def read(index: int) -> None:
+        target = out[tops[index] : tops[index + 1]]
+        if (block := session.download(spans[index][0], spans[index][1:], _filling(target))) is not target:
+            target[...] = block
+
+    session.in_parallel(read, range(len(spans)))
+    return out
+
+
+def _sparse_rows(
+    session: Session, spans: list[Any], tops: list[int], shape: tuple[int, int], dtype: str
+) -> Any:
+    # Only a whole shard's entries are known beforehand, so a part of one is read first.
+    parts = [None if hi - lo == piece.rows else session.download(piece, (lo, hi)) for piece, lo, hi in spans]
+    sizes = [span[0].entries if part is None else part.nnz for span, part in zip(spans, parts, strict=True)]
+    ends = np.cumsum([0, *sizes]).tolist()
+    index_type = np.int64 if ends[-1] > MAX_ENTRIES else np.int32
+    out = sp.csr_array(shape, dtype=dtype)
+    out.indptr, out.indices = np.zeros(shape[0] + 1, index_type), np.empty(ends[-1], index_type)
+    out.data = np.empty(ends[-1], dtype)
+
+    def read(index: int) -> None:
+        entries = slice(ends[index], ends[index + 1])
+        indices, data = out.indices[entries].view(f"u{out.indices.itemsize}"), out.data[entries]
+        block = parts[index]
+        if block is None:
+            block = session.download(spans[index][0], None, _filling(np.empty(0), indices, data))
+        out.indptr[tops[index] + 1 : tops[index + 1] + 1] = block.indptr[1:].astype(index_type) + ends[index]
+        for target, array in (indices, block.indices), (data, block.data):
+            if array is not target:
+                target[...] = array
+
+    session.in_parallel(read, range(len(spans)))
+    return out
+
+
+class Matrix:
+    """A matrix on the workers. Unless it has a name, it is freed when this handle or its connection goes."""
+
+    __array_ufunc__ = None  # so that array @ handle multiplies on the workers
+
+    def __init__(self, session: Session, info: pb.Matrix, ticket: object, job: JobInfo | None = None) -> None:
+        self._session, self.ticket = session, ticket
+        summary = MatrixInfo.of(info)
+        self.id, self.name, self.shape, self.sparse = summary.id, summary.name, summary.shape, summary.sparse
+        self.dtype, self.nbytes = np.dtype(summary.dtype), summary.nbytes
+        self.nnz = summary.nnz  # the stored entries: all of them, if it is dense
+        self.vocabulary: str = info.vocabulary  # equal for matrices whose columns are the same words
+        self.job = job  # the one that made it: its plan, times and bytes moved
+        self.is_exclusive = False  # whether nothing but this handle can reach its blocks
+        self._drop_with_handle()
+
+    def _drop_with_handle(self) -> None:
+        self._finaliser = weakref.finalize(self, self._session.leases.drop_later, self.ticket)
+
+    def __repr__(self) -> str:
+        kind = f"sparse, {self.nnz:,} non-zeros" if self.sparse else "dense"
+        name = f" {self.name!r}" if self.name else ""
+        return f"<{type(self).__name__}{name}: {self.shape[0]:,} × {self.shape[1]:,}, {self.dtype}, {kind}>"
+
+    def get(self) -> Any:
+        """A SciPy `csr_array` if it is sparse, else a NumPy array. It is the caller's to change."""
+        session, id, rows, ticket, exclusive = (
+            self._session,
+            self.id,
+            self.shape[0],
+            self.ticket,
+            self.is_exclusive,
+        )
+        # In `multiply(a, b).get()` this is the last reference. If the handle goes with it, nobody can see
+        # the blocks again, so the embedded engine hands them over instead of copying them.
+        self._finaliser.detach()
+        handle = weakref.ref(self)
+        del self
+        if survivor := handle():
+            survivor._drop_with_handle()
+        try:
+            return session.read(
+                id, lambda info: _rows_of(session, info, 0, rows, take=exclusive and not survivor)
+            )
+        finally:
+            if not survivor:
+                session.leases.drop(ticket)
+
+    def rows(self, start: int, stop: int) -> Any:
+        """As `get()[start:stop]`, reading only those rows."""
+        start, stop, _ = slice(start, stop).indices(self.shape[0])
+        return self._session.read(
+            self.id, partial(_rows_of, self._session, start=start, stop=max(start, stop))
+        )
+
+    def blocks(self) -> Iterator[Any]:
+        """Its rows in order, about 64 MB at a time, for a matrix that is too large for `get`."""
+        top = 0
+        for piece in self._session.call("open", pb.OpenRequest(id=self.id)).shards:
+            for start, stop in pairwise(
+                even_cuts(piece.rows, min(piece.bytes // _BLOCK_BYTES + 1, piece.rows or 1))
+            ):
+                yield self.rows(top + start, top + stop)
+            top += piece.rows
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a matrix on the workers cannot become an array without a copy")
+        matrix = self.get()
+        return np.asarray(matrix.toarray() if self.sparse else matrix, dtype)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write Matrix Market (.mtx), .npy, .npz, or else text with one `row column value` a line."""
+        from mixwell.batch import writing
+
+        writing.write(self, path)
+
+    @property
+    def terms(self) -> list[str]:
+        """The word of each column, for a matrix made from documents."""
+        if not self.vocabulary:
+            raise Conflict("this matrix was not made from documents, so its columns have no words")
+        return list(self._session.read(self.id, lambda info: self._session.download(info.extras["terms"])))
+
+    def transpose(self, *, wait: bool = True) -> Any:
+        return self._session.run("transpose", Options(), {"a": self}, wait=wait)
+
+    @property
+    def T(self) -> Matrix:
+        return self.transpose()
+
+    def __matmul__(self, other: Any) -> Matrix:
+        return self._session.run("multiply", Options(), {"a": self, "b": other})
+
+    def __rmatmul__(self, other: Any) -> Matrix:
+        return self._session.run("multiply", Options(), {"a": other, "b": self})
+
+    def keep(self, name: str, *, replace: bool = False) -> Self:
+        """Name it, so that it stays until it is deleted: after this client, and through a restart."""
+        check_model_name(name)
+        self.is_exclusive = False
+        self.name = self._session.call("keep", pb.KeepRequest(id=self.id, name=name, replace=replace)).name
+        return self
+
+    def delete(self) -> None:
+        """Free it now. A job that is using it finishes first."""
+        self._session.call("delete", pb.OpenRequest(id=self.id))
+        self._session.leases.forget(self.ticket)
+
+    def require_in(self, session: Session) -> None:
+        if session is not self._session:
+            self.is_exclusive = False
+            if session.transport.shares_memory or self._session.transport.shares_memory:
+                raise InvalidInput("the matrix belongs to another connection; pass its get() instead")
+
+
+class Pair(NamedTuple):
+    row: int
+    other: int
+    score: float
+
+
+class Similarities(Matrix):
+    """Rows × other rows, with the score or distance of each pair that was found."""
+
+    is_distance = False
+    within_one_set = False
+
+    def pair_arrays(self, limit: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`pairs` as three arrays."""
+        if limit is not None and limit < 0:
+            raise InvalidInput(f"limit={limit}: it must not be negative")
+        top, found = 0, []
+        for block in self.blocks():
+            rows, others, scores = (
+                np.repeat(np.arange(top, top + block.shape[0]), np.diff(block.indptr)),
+                block.indices,
+                block.data,
+            )
+            top += block.shape[0]
+            if limit and 2 * limit < len(scores):  # a pair may be here twice
+                keys = scores if self.is_distance else -scores
+                near = keys <= np.partition(keys, 2 * limit)[2 * limit]
+                rows, others, scores = rows[near], others[near], scores[near]
+            found.append((rows, others, scores))
+        rows, others, scores = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
+        if self.within_one_set:
+            rows, others = np.minimum(rows, others), np.maximum(rows, others)
+        _, order = np.unique(rows * self.shape[1] + others, return_index=True)
+        order = order[
+            np.argsort(scores[order] if self.is_distance else -scores[order], kind="stable")[:limit]
+        ]
+        return rows[order], others[order], scores[order]
+
+    def pairs(self, limit: int | None = None) -> list[Pair]:
+        """Best first. Within one set each pair comes once, with the lower row first."""
+        return list(map(Pair, *(array.tolist() for array in self.pair_arrays(limit))))
