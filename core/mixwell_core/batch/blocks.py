@@ -96,7 +96,7 @@ def size_of(value: Any) -> int:
     return sum(map(size_of, value)) if isinstance(value, list | tuple) else getattr(value, "nbytes", 0)
 
 
-def stack_rows(blocks: Sequence[Any], empty: Allocate = np.empty) -> Block:
+def stack_rows(blocks: Sequence[Any], empty: Allocate = np.empty) -> Any:
     """Blocks of one kind, one below the other. A single block is returned as it is."""
     if len(blocks) == 1:
         return blocks[0]

@@ -148,11 +148,16 @@ class Run:
         return copies
 
     def broadcast(
-        self, matrix: Sharded, workers: Sequence[str], fan_out: int = DEFAULT_FAN_OUT
+        self,
+        matrix: Sharded,
+        workers: Sequence[str],
+        fan_out: int = DEFAULT_FAN_OUT,
+        join: Step = keep_stacked,
+        *args: Any,
     ) -> dict[str, Ref]:
-        """Give each of these workers the whole matrix as one block."""
+        """Give each of these workers the whole matrix: as one block, or as `join(here, shards, *args)` keeps it."""
         copies = self.spread([(shard, workers) for shard in matrix.shards], fan_out)
-        whole = self.call([(worker, keep_stacked, [[held[worker] for held in copies]]) for worker in workers])
+        whole = self.call([(worker, join, [[held[worker] for held in copies], *args]) for worker in workers])
         self.free([ref for held in copies for ref in list(held.values())[1:]])
         return dict(zip(workers, whole, strict=True))
 

@@ -153,7 +153,7 @@ class Here:
 
     def fetch(self, ref: Ref) -> Any:
         """The value as it is now: the object itself if it is here, else straight from its worker."""
-        if ref.worker == self.worker.id:
+        if ref.worker == self.worker.id or ref.key in self.worker.values:  # a stored matrix's second copy
             return self.worker.read(ref)
         self.check()
         value = self.worker.fetch_remote(ref)

@@ -67,7 +67,8 @@ def test_each_kind_of_sparse_row_on_several_threads(density, threads):
 def test_sparse_times_dense_at_every_width(width, dtype):
     a = random_sparse(70, 50, 0.2).astype(dtype)
     b = random_sparse(50, width, 1).toarray().astype(dtype)
-    assert_product(run_job("multiply", {"a": a, "b": b})["matrix"], a, b)
+    for workers in 1, 3:
+        assert_product(run_job("multiply", {"a": a, "b": b}, workers=workers)["matrix"], a, b)
 
 
 def test_two_billion_columns_need_no_accumulator_that_wide():

@@ -1,23 +1,34 @@
 """Products and sums of blocks of either kind."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from mixwell_core.batch.blocks import Block, Csr
+from mixwell_core.batch.blocks import Block, Csr, stack_rows
 from mixwell_core.batch.kernels.dense import dense_product
 from mixwell_core.batch.kernels.gustavson import sparse_product
 from mixwell_core.batch.kernels.layout import Placed, as_type, overlay
 from mixwell_core.batch.worker import Here
 
+_WIDE = 16  # columns, from which a copy of a dense right operand costs more than finding its rows in pieces
 
-def multiply(here: Here, a: Block, b: Block) -> tuple[Sequence[Block], int]:
+
+def right_operand(here: Here, pieces: Sequence[Block], left_is_sparse: bool, dtype: Any) -> list[Block]:
+    """Blocks of rows in the form in which `multiply` can use them again and again without a copy."""
+    pieces = [as_type(here, piece, dtype) for piece in pieces]
+    if left_is_sparse and not isinstance(pieces[0], Csr) and pieces[0].shape[1] >= _WIDE:
+        return pieces
+    return [stack_rows(pieces, here.empty)]
+
+
+def multiply(here: Here, a: Block, *b: Block) -> tuple[Sequence[Block], int]:
     """A · B as blocks of rows, nearly always one, and the number of scalar products that it took."""
-    dtype = np.result_type(a.dtype, b.dtype)
-    a, b = as_type(here, a, dtype), as_type(here, b, dtype)
-    if isinstance(a, Csr) and isinstance(b, Csr):
-        return sparse_product(here, a, b)
-    out, products = dense_product(here, a, b)
+    dtype = np.result_type(a.dtype, b[0].dtype)
+    a, pieces = as_type(here, a, dtype), right_operand(here, b, isinstance(a, Csr), dtype)
+    if isinstance(a, Csr) and isinstance(pieces[0], Csr):
+        return sparse_product(here, a, pieces[0])
+    out, products = dense_product(here, a, pieces)
     return [out], products
 
 

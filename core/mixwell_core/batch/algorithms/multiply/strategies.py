@@ -24,8 +24,13 @@ _TASKS_PER_WORKER = 12  # of the outer strategy: no task is then more than a sma
 
 
 @step
-def multiply_shard(here: Here, a: Block, b: Block) -> tuple[list[Ref], int]:
-    rows, products = arithmetic.multiply(here, a, b)
+def keep_operand(here: Here, pieces: list[Block], left_is_sparse: bool, dtype: str) -> Ref:
+    return here.keep(arithmetic.right_operand(here, pieces, left_is_sparse, dtype))
+
+
+@step
+def multiply_shard(here: Here, a: Block, b: list[Block]) -> tuple[list[Ref], int]:
+    rows, products = arithmetic.multiply(here, a, *b)
     return [here.keep(block) for block in rows], products
 
 
@@ -46,7 +51,8 @@ def _balanced(run: Run, survey: Survey) -> Sharded:
 def broadcast(run: Run, survey: Survey, fan_out: int) -> Sharded:
     with run.phase("partition", 0.05):
         a = _balanced(run, survey)
-        whole = run.broadcast(survey.b, list(dict.fromkeys(shard.worker for shard in a.shards)), fan_out)
+        workers = list(dict.fromkeys(shard.worker for shard in a.shards))
+        whole = run.broadcast(survey.b, workers, fan_out, keep_operand, a.sparse, survey.dtype.name)
     with run.phase("partition", 1.0):
         results = run.map(multiply_shard, a.shards, Each([whole[shard.worker] for shard in a.shards]))
         for shard, (_, products) in zip(a.shards, results, strict=True):
