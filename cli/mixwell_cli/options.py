@@ -55,8 +55,9 @@ def with_options_of(build: Callable[..., Any]) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def run(**arguments: Any) -> Any:
-            return command(build(**{name: arguments.pop(name) for name in shared}), **arguments)
+        def run(*built_outside: Any, **arguments: Any) -> Any:
+            built = build(**{name: arguments.pop(name) for name in shared})
+            return command(built, *built_outside, **arguments)
 
         own = list(inspect.signature(command).parameters.values())[1:]
         parameters = [

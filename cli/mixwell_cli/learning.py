@@ -1,0 +1,259 @@
+"""The commands that bring files to online models: train, predict and evaluate."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mixwell_cli.options import Json, Output, connected, option
+from mixwell_cli.output import note, print_json, print_table, progress_bar
+from mixwell_cli.reading import File, listed, note_columns, note_skipped, reads_files, treatment_of
+from mixwell_core.errors import Conflict, Error, InvalidInput, NotFound
+
+if TYPE_CHECKING:
+    from mixwell import Classifier, Connection, Regressor
+    from mixwell.readers.examples import Chunk, ExampleFile
+    from mixwell.readers.options import ReadOptions
+    from mixwell.reports import ModelInfo
+
+commands = typer.Typer()
+_PANEL = "Learn"
+_MANY_CLASSES = 200
+Model = Annotated[str, typer.Argument(help="The model's name.")]
+LabelColumn = Annotated[
+    str | None,
+    option("label", "The label's column: a name, or a position from 1; -1 is the last.", metavar="COLUMN"),
+]
+
+
+def _open_file(path: str, label: str | None, info: "ModelInfo | None", **how: Any) -> "ExampleFile":
+    from mixwell.readers.examples import ExampleFile
+
+    if info:
+        how |= {"labels": info.labels, "regression": info.spec.kind == "regressor"}
+    return ExampleFile(path, label, **how)
+
+
+@contextlib.contextmanager
+def _progress(description: str, examples: "ExampleFile") -> Iterator[Callable[[int], None]]:
+    """The number of rows is not known in advance, so it is estimated from the share of the file that was read."""
+    with progress_bar() as bar:
+        task = bar.add_task(description, total=None)
+
+        def advance(rows: int) -> None:
+            fraction = examples.fraction_read()
+            bar.update(task, advance=rows, total=examples.rows_read / fraction if fraction else None)
+
+        yield advance
+
+
+@commands.command(rich_help_panel=_PANEL)
+@connected
+@reads_files
+def train(
+    reading: "ReadOptions",
+    mw: "Connection",
+    model: Model,
+    file: File,
+    label: LabelColumn = None,
+    regression: Annotated[
+        bool | None,
+        typer.Option(
+            "--regression/--classification",
+            help="What a new model predicts: a number, or by default a label.",
+            envvar="MIXWELL_REGRESSION",
+            show_default=False,
+        ),
+    ] = None,
+    method: Annotated[
+        str | None, option("method", "perceptron, pa, pa1, pa2, cw, nherd, or by default arow.")
+    ] = None,
+    c: Annotated[float | None, option("c", "How far one example may move the model.")] = None,
+    json: Json = False,
+) -> None:
+    """Teach a model the rows of a file. It is created if need be."""
+    started = time.perf_counter()
+    try:
+        info = mw.model(model).info()
+    except NotFound:
+        info = None
+    is_regressor = bool(info and info.spec.kind == "regressor") if regression is None else regression
+    with _open_file(file, label, info, regression=is_regressor, options=reading) as examples:
+        chunks = examples.chunks()
+        first = next(chunks)  # a file that cannot be read creates no model
+        if info is None and regression is None:
+            _check_classes(first)
+        handle = (mw.regressor if is_regressor else mw.classifier)(model, method=method, c=c)
+        if examples.table:
+            note_columns(examples.table, examples.label)
+        _note_absent(examples)
+        rows = _learn(handle, examples, itertools.chain([first], chunks))
+    note_skipped(examples.table)
+    mixed = handle.mix()
+    seconds = time.perf_counter() - started
+    if mixed.absent_workers:
+        note(f"These workers are down, and may hold unmixed batches: {listed(mixed.absent_workers)}.")
+    labels = handle.info().labels
+    if json:
+        columns = treatment_of(examples.table, examples.label) if examples.table else {}
+        return print_json(
+            {
+                "model": model,
+                "rows": rows,
+                "seconds": seconds,
+                "examples": mixed.examples,
+                "labels": labels,
+                "columns": columns,
+            }
+        )
+    known = "" if is_regressor else f" with {len(labels):,} labels"
+    print(
+        f"Learnt {rows:,} rows in {seconds:.1f} s. {model} has now seen {mixed.examples:,} examples{known}."
+    )
+
+
+def _check_classes(first: "Chunk") -> None:
+    from mixwell.readers.cells import looks_numeric
+
+    labels = set(first.y)
+    if len(labels) > max(_MANY_CLASSES, first.rows // 20) and all(
+        looks_numeric(str(label)) for label in labels
+    ):
+        raise InvalidInput(
+            f"the first {first.rows:,} rows have {len(labels):,} different numbers as labels; "
+            "say --regression to predict a number, or --classification if each is a class"
+        )
+
+
+def _learn(handle: "Classifier | Regressor", examples: "ExampleFile", chunks: Iterator["Chunk"]) -> int:
+    learnt = 0
+    with _progress(f"Training {handle.name}", examples) as advance:
+
+        def on_progress(rows: int) -> None:
+            nonlocal learnt
+            learnt += rows
+            advance(rows)
+
+        try:
+            return handle.train_stream(((chunk.X, chunk.y) for chunk in chunks), on_progress)
+        except Error as error:
+            failure = error
+        except KeyboardInterrupt:
+            note(
+                f"Stopped. The first {learnt:,} rows were learnt, and the few batches under way may have been."
+            )
+            raise
+    if not learnt:
+        raise failure
+    with contextlib.suppress(Error):
+        handle.mix()
+    raise type(failure)(f"{failure}. Rows count from 0, and a header, comment or empty line is no row")
+
+
+def _note_absent(examples: "ExampleFile") -> None:
+    if absent := examples.absent_fields():
+        note(f"{examples.source.name} lacks fields that the model learnt from: {listed(absent)}.")
+
+
+def _trained(mw: "Connection", model: str) -> tuple["Classifier | Regressor", "ModelInfo"]:
+    handle = mw.model(model)
+    info = handle.info()
+    if not (info.examples or info.features):
+        raise Conflict(f"the model {model!r} has learnt nothing yet; train it first")
+    return handle, info
+
+
+@commands.command(rich_help_panel=_PANEL)
+@connected
+@reads_files
+def predict(
+    reading: "ReadOptions",
+    mw: "Connection",
+    model: Model,
+    file: File,
+    output: Output = None,
+    label: Annotated[
+        str | None,
+        option("label", "A column of labels to leave out, in a file without a header.", metavar="COLUMN"),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, option("keep", "Copy this column to the result. Repeatable.", metavar="COLUMN")
+    ] = None,
+    json: Annotated[bool, option("json", "Write JSON Lines instead of CSV.")] = False,
+) -> None:
+    """Write a prediction for each row of a file."""
+    from pathlib import Path
+
+    from mixwell.readers.writing import table_writer
+
+    if output and output.exists() and Path(file).exists() and output.samefile(file):
+        raise InvalidInput(f"{output} is the file to read; write the predictions to another")
+    handle, info = _trained(mw, model)
+    with (
+        _open_file(file, label, info, with_targets=False, keep=keep or (), options=reading) as examples,
+        table_writer(output, as_json=json) as write,
+    ):
+        _note_absent(examples)
+        with _progress(f"Predicting with {model}", examples) as advance:
+            for chunk in examples.chunks():
+                if "prediction" in chunk.kept:
+                    raise InvalidInput(
+                        "--keep cannot copy a column named 'prediction', which the result has too"
+                    )
+                write(chunk.kept | {"prediction": handle.predict(chunk.X).tolist()})
+                advance(chunk.rows)
+    note_skipped(examples.table)
+    if output:
+        note(f"Wrote {examples.rows_read:,} predictions to {output}.")
+
+
+@commands.command(rich_help_panel=_PANEL)
+@connected
+@reads_files
+def evaluate(
+    reading: "ReadOptions",
+    mw: "Connection",
+    model: Model,
+    file: File,
+    label: LabelColumn = None,
+    json: Json = False,
+) -> None:
+    """Score a model on a labelled file, without learning from it."""
+    from mixwell.metrics import ClassifierMetrics, RegressorMetrics
+    from mixwell.readers.labels import spelling
+
+    handle, info = _trained(mw, model)
+    metrics = RegressorMetrics() if info.spec.kind == "regressor" else ClassifierMetrics()
+    with _open_file(file, label, info, options=reading) as examples:
+        _note_absent(examples)
+        with _progress(f"Evaluating {model}", examples) as advance:
+            for chunk in examples.chunks():
+                metrics.add(chunk.y, handle.predict(chunk.X))
+                advance(chunk.rows)
+    note_skipped(examples.table)
+    result = metrics.result()
+    labels, known = result.get("labels", []), set(info.labels)
+    if unknown := [spelling(entry["label"]) for entry in labels if entry["label"] not in known]:
+        note(f"The model has never seen these labels: {listed(unknown)}.")
+    if json:
+        return print_json(result)
+    if labels:
+        scores = "precision", "recall", "f1"
+        print_table(
+            ["label", *scores, "rows"],
+            [
+                [spelling(entry["label"]), *(_share(entry[key]) for key in scores), entry["rows"]]
+                for entry in labels
+            ],
+        )
+        print(f"\nAccuracy {result['accuracy']:.2%} on {result['rows']:,} rows.")
+    else:
+        r2 = "undefined" if result["r2"] is None else f"{result['r2']:.4f}"
+        print(f"R2 {r2}, RMSE {result['rmse']:.6g}, MAE {result['mae']:.6g} on {result['rows']:,} rows.")
+
+
+def _share(value: float | None) -> str:
+    return "     -" if value is None else f"{value:6.1%}"

@@ -1,0 +1,180 @@
+"""How the text of a column is read: as numbers, truth values, dates or text. The first block decides."""
+
+import contextlib
+import datetime
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import ClassVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING_TEXTS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL", "\\N"])
+MISSING_NUMBERS = MISSING_TEXTS | {*"na nan NAN null Null None none <NA> NaT ? - .".split()}  # noqa: SIM905
+_DAYS = "%Y/%m/%d|%d.%m.%Y|%d/%m/%Y|%m/%d/%Y|%d-%m-%Y|%m-%d-%Y|%d %b %Y|%d %B %Y|%d-%b-%Y|%b %d, %Y|%B %d, %Y"
+_DATE_FORMATS = [day + time for day in _DAYS.split("|") for time in ("", " %H:%M", " %H:%M:%S")]
+_YEAR_AND_MORE = re.compile(r"^\d{4}[-/]\d|\w,?[-/. ]\w+,?[-/. ]\d{4}\b")
+_NUMERIC = re.compile(
+    r"[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?|true|false", re.I
+)
+
+
+def looks_numeric(cell: str) -> bool:
+    return _NUMERIC.fullmatch(cell.strip()) is not None
+
+
+class Misfit(Exception):
+    """A cell that cannot be read, or not in one way only."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        self.row, self.cause = row, cause
+
+
+def present(texts: pa.Array, missing: Collection[str]) -> pa.Array:
+    """Trimmed, with nulls for the missing values."""
+    trimmed = pc.utf8_trim_whitespace(texts)
+    is_missing = pc.is_in(trimmed, pa.array(sorted({"", *missing}), trimmed.type))
+    return pc.if_else(is_missing, None, trimmed) if pc.any(is_missing).as_py() else trimmed
+
+
+def first_row(mask: pa.Array) -> int | None:
+    row = pc.index(mask, True).as_py()
+    return None if row < 0 else row
+
+
+class Reading:
+    """A way to read text as numbers."""
+
+    kind: ClassVar[str]
+
+    def values(self, texts: pa.Array) -> pa.Array:
+        """Of text that is `present`; null where it does not fit."""
+        raise NotImplementedError
+
+    def read(self, texts: pa.Array, missing: Collection[str]) -> pa.Array:
+        texts = present(texts, missing)
+        values = self.values(texts)
+        if values.null_count > texts.null_count:
+            row = first_row(pc.and_(values.is_null(), texts.is_valid())) or 0
+            raise Misfit(row, f"{texts[row].as_py()!r:.60} is not a {self}")
+        return values
+
+    def __str__(self) -> str:
+        return self.kind
+
+
+@dataclass(frozen=True)
+class Numbers(Reading):
+    decimal: str
+    kind = "number"
+
+    def __str__(self) -> str:
+        return "number" if self.decimal == "." else "number with a decimal comma"
+
+    def read(self, texts: pa.Array, missing: Collection[str]) -> pa.Array:
+        if self.decimal == "." and missing is MISSING_NUMBERS:
+            with contextlib.suppress(pa.ArrowInvalid):
+                return texts.cast(pa.float64())
+        return super().read(texts, missing)
+
+    def values(self, texts: pa.Array) -> pa.Array:
+        point, group = self.decimal, "," if self.decimal == "." else "."
+        with contextlib.suppress(pa.ArrowInvalid):
+            # Swapping a stray group mark for a letter makes the cast fail, as it should.
+            plain = (
+                texts
+                if point == "."
+                else pc.replace_substring(pc.replace_substring(texts, ".", "x"), ",", ".")
+            )
+            return plain.cast(pa.float64())
+        if not pc.all(pc.string_is_ascii(texts)).as_py():
+            texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
+        whole = rf"(\d+|[1-9]\d?\d?([{group} ']\d\d\d)+)"
+        number = rf"(?i)^[-+]?(({whole}([{point}]\d*)?|[{point}]\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+        texts = pc.if_else(pc.match_substring_regex(texts, number), texts, None)
+        for mark in group, " ", "'":
+            texts = pc.replace_substring(texts, mark, "")
+        return pc.replace_substring(texts, ",", ".").cast(pa.float64())
+
+
+class Truths(Reading):
+    kind = "truth value"
+
+    def values(self, texts: pa.Array) -> pa.Array:
+        return pc.index_in(pc.ascii_lower(texts), pa.array(["false", "true"], texts.type)).cast(pa.float64())
+
+
+@dataclass(frozen=True)
+class Dates(Reading):
+    """In seconds, as dates in a DataFrame count. One without a zone is taken as UTC."""
+
+    format: str | None  # None is ISO 8601
+    kind = "date"
+
+    def __str__(self) -> str:
+        return f"date ({self.format})" if self.format else "date"
+
+    def values(self, texts: pa.Array) -> pa.Array:
+        encoded = texts.dictionary_encode()
+        return pa.array(map(self.seconds, encoded.dictionary.to_pylist()), pa.float64()).take(encoded.indices)
+
+    def seconds(self, text: str) -> float | None:
+        try:
+            moment = (
+                datetime.datetime.strptime(text, self.format)
+                if self.format
+                else datetime.datetime.fromisoformat(text)
+            )
+        except (ValueError, re.error):
+            return None
+        return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+
+
+def decimal_marks(texts: pa.Array) -> set[str]:
+    """Those under which most of the column is numbers, and no fewer than under the other."""
+    counts = {mark: len(texts) - Numbers(mark).values(texts).null_count for mark in ".,"}
+    return {mark for mark, count in counts.items() if count == max(counts.values()) and _most(count, texts)}
+
+
+def _most(count: int, texts: pa.Array) -> bool:
+    return 2 * count > len(texts) - texts.null_count
+
+
+def choose(
+    texts: pa.Array, decimals: Collection[str], date_format: str | None, *, numeric: bool
+) -> Reading | None:
+    """The reading of a column with some `present` values, or None for text, which `numeric` rules out.
+
+    `decimals` are the marks that the file may use; the first is taken where the values allow only it.
+    """
+    probe = texts.drop_null()[:100].to_pylist()
+    if date_format and 2 * sum(Dates(date_format).seconds(text) is not None for text in probe) > len(probe):
+        return Dates(date_format)
+    readings: list[Reading] = [*map(Numbers, decimals), Truths()]
+    dated = [text for text in probe[:10] if len(text) < 40 and _YEAR_AND_MORE.search(text)]
+    formats = [Dates(format) for format in (None, *_DATE_FORMATS)]
+    readings += [dates for dates in formats if any(dates.seconds(text) is not None for text in dated)]
+    sample = pa.array(probe)
+    results = [(reading, reading.values(texts)) for reading in readings if reading.values(sample).drop_null()]
+    fewest = min((values.null_count for _, values in results), default=len(texts))
+    best = [(reading, values) for reading, values in results if values.null_count == fewest]
+    if not best:
+        return readings[0] if numeric else None
+    reading, values = best[0]
+    if not numeric:
+        # A few odd cells among numbers are faults; many make the column text, as do codes like 007.
+        odd = texts.filter(values.is_null()).drop_null().unique()
+        if not _most(len(texts) - fewest, texts) or len(odd) > max(2, len(texts) // 20):
+            return None
+        if isinstance(reading, Numbers) and pc.any(pc.match_substring_regex(texts, r"^0\d+$")).as_py():
+            return None
+    for other, other_values in best[1:]:
+        if (row := first_row(pc.and_(pc.not_equal(values, other_values), pc.is_finite(values)))) is not None:
+            fix = (
+                f"--date-format '{reading.format}' or --date-format '{other.format}'"
+                if isinstance(reading, Dates) and isinstance(other, Dates)
+                else "--decimal . or --decimal ,"
+            )
+            raise Misfit(row, f"{texts[row].as_py()!r} can be read in two ways; say which with {fix}")
+    return reading

@@ -1,0 +1,166 @@
+"""CSV, TSV and their kin as columns of text.
+
+DuckDB parses each block strictly. One that it refuses, or that may hold a comment or an empty row, is walked
+record by record, which skips those lines and finds the place and cause of any fault.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import partial
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mixwell.readers.dialect import Dialect, Record, find_layout
+from mixwell.readers.rows import Rows, duckdb_on_bytes, literal
+from mixwell.readers.source import MAX_RECORD_BYTES, Block, Source
+from mixwell_core.errors import InvalidInput
+
+
+class _Fault(Exception):
+    def __init__(self, line: int, cause: str) -> None:
+        self.line, self.cause = line, cause
+
+
+class Delimited:
+    def __init__(self, source: Source, known_names: Collection[str]) -> None:
+        self._source = source
+        self.layout = layout = find_layout(source, known_names)
+        self.has_header = layout.header is not None
+        header = layout.header or [""] * layout.width
+        self.names = [name or f"column {position}" for position, name in enumerate(header, 1)]
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise source.error(
+                f"line {layout.first_line - 1}", f"the header names {repeated[0]!r} more than once"
+            )
+
+    def tasks(self) -> Iterator[Callable[[], Rows]]:
+        """Each parses one block, on any thread."""
+        dialect, line, unfinished = self.layout.dialect, self.layout.first_line, ""
+        for block in self._source.blocks():
+            text = unfinished + dialect.tidied(block.text)
+            if block.first_line == 1:
+                text = text.split("\n", line - 1)[-1]
+            end = dialect.end_of_records(text)
+            if len(text) - end > MAX_RECORD_BYTES:
+                end = len(text)  # a quote was left open, which the parser will report
+            if end:
+                yield partial(self._parse, Block(line, text[:end]))
+            unfinished = text[end:]
+            line = block.first_line + block.text.count("\n") - unfinished.count("\n")
+        if unfinished:
+            yield partial(self._parse, Block(line, unfinished))
+
+    def _parse(self, block: Block) -> Rows:
+        dialects = [self.layout.dialect]
+        if dialects[0].delimiter == "\t" and '"' in block.text:
+            # If each line is a whole row, then a quote that opens in one and closes in another is mere text.
+            dialects.insert(0, replace(dialects[0], quoted=False))
+        faults = []
+        for dialect in dialects:
+            try:
+                rows = self._in_bulk(dialect, block) or self._by_record(dialect, block)
+            except _Fault as fault:
+                faults.append(fault)
+                continue
+            if not dialect.quoted:
+                rows.columns = {name: _unquoted(column) for name, column in rows.columns.items()}
+            return rows
+        furthest = max(faults, key=lambda fault: fault.line)
+        raise self._source.error(f"line {furthest.line}", furthest.cause)
+
+    def _in_bulk(self, dialect: Dialect, block: Block) -> Rows | None:
+        if dialect.quoted and '  "' in block.text and f"{dialect.delimiter}  " in block.text:
+            return None  # DuckDB allows only one space before an opening quote
+        data, quote = block.text.encode(), '"' if dialect.quoted else ""
+        types = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(self.names)))
+        try:
+            with duckdb_on_bytes(data) as (database, path):
+                table = database.sql(
+                    f"FROM read_csv('{path}', columns = {{{types}}}, delim = {literal(dialect.delimiter)}, "
+                    f"quote = '{quote}', escape = '{quote}', new_line = '\\n', auto_detect = false, header = false, "
+                    f"strict_mode = true, max_line_size = {len(data) + 16}, buffer_size = {len(data) + 32})"
+                ).to_arrow_table()
+        except duckdb.InvalidInputException:
+            return None
+        columns = [column.combine_chunks() for column in table.columns]
+        if _has_blank_row(columns) or pc.any(pc.starts_with(columns[0], "#")).as_py():
+            return None
+        return Rows(
+            table.num_rows,
+            dict(zip(self.names, columns, strict=True)),
+            lambda row: self._by_record(dialect, block).place(row),
+            self.names,
+        )
+
+    def _by_record(self, dialect: Dialect, block: Block) -> Rows:
+        width, lines, rows, comments = len(self.names), [], [], 0
+        for record in dialect.records(block):
+            cells = record.cells
+            if record.text.startswith("#") and self._is_comment(record):
+                comments += 1
+            elif cells is None:
+                raise _Fault(
+                    record.line,
+                    'a field starts with a quote but does not end with one; inside quotes, write a quote as ""',
+                )
+            elif record.is_blank:
+                continue
+            elif len(cells) < width or any(map(str.strip, cells[width:])):
+                fields = "field" if len(cells) == 1 else "fields"
+                fix = f"; a field that holds {dialect.delimiter!r} needs quotes" if len(cells) > width else ""
+                raise _Fault(
+                    record.line,
+                    f"{record.text.strip()[:60]!r} has {len(cells)} {fields}, but the table has {width}{fix}",
+                )
+            else:
+                lines.append(record.line)
+                rows.append(cells[:width])
+        columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+        return Rows(
+            len(rows),
+            dict(zip(self.names, columns, strict=False)),
+            lambda row: f"line {lines[row]}",
+            self.names,
+            skipped=+Counter(comment=comments),
+        )
+
+    def _is_comment(self, record: Record) -> bool:
+        """A hashtag or a colour may start a row."""
+        comments = self._source.options.comments
+        if comments is not None:
+            return comments
+        if self.layout.first_is_numeric and not record.text.startswith("#N/A"):
+            return True
+        if len(record.cells or ()) != len(self.names):
+            return True
+        if record.text[1] == " ":
+            raise self._ambiguous(record)
+        return False
+
+    def _ambiguous(self, record: Record) -> InvalidInput:
+        return self._source.error(
+            f"line {record.line}",
+            f"{record.text.strip()[:60]!r} may be a comment or a row; say which with --comments or --no-comments",
+        )
+
+
+def _has_blank_row(columns: list[pa.Array]) -> bool:
+    blank = None
+    for column in columns:
+        empty = pc.or_kleene(column.is_null(), pc.utf8_is_space(column))
+        blank = empty if blank is None else pc.and_(blank, empty)
+        if not pc.any(blank).as_py():
+            return False
+    return True
+
+
+def _unquoted(texts: pa.Array) -> pa.Array:
+    is_quoted = pc.match_substring_regex(texts, '^"([^"]|"")*"$')
+    if not pc.any(is_quoted).as_py():
+        return texts
+    return pc.if_else(
+        is_quoted, pc.replace_substring(pc.utf8_slice_codeunits(texts, 1, -1), '""', '"'), texts
+    )

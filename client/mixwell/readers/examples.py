@@ -1,0 +1,201 @@
+"""A file as examples for an online model, in blocks that `train_stream` and `predict` take."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from mixwell.readers import cells
+from mixwell.readers.labels import LabelMatcher
+from mixwell.readers.options import ReadOptions
+from mixwell.readers.rows import Rows, folded
+from mixwell.readers.source import Source
+from mixwell.readers.table import Kind, Table, find_name
+from mixwell_core.errors import Error, InvalidInput
+from mixwell_core.examples import Label, check_label
+
+
+class Chunk(NamedTuple):
+    X: Any
+    y: Any  # None where no label was asked for
+    rows: int
+    kept: dict[str, list[Any]]
+
+
+class ExampleFile:
+    """Reads the file the way that the model learnt: `fields` and `labels` are those of its `info()`.
+
+    `label` is a column's name or position. Without `with_targets` it is only left out. `keep` names columns to
+    pass on as they are. Iterating gives pairs (X, y).
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        label: str | int | None = None,
+        *,
+        regression: bool = False,
+        with_targets: bool = True,
+        fields: Mapping[str, str] = {},
+        labels: Iterable[Label] = (),
+        keep: Sequence[str | int] = (),
+        options: ReadOptions | None = None,
+    ) -> None:
+        self._regression, self._with_targets, self._fields = regression, with_targets, fields
+        self._matcher = LabelMatcher(labels)
+        self.rows_read = 0
+        self.source = Source(path, options)
+        self.table: Table | None = None
+        self.label: str | None = None
+        if self.source.format in ("svmlight", "mtx"):
+            if keep:
+                self.close()
+                raise InvalidInput(f"--keep needs a table, but {self.source.name} is a matrix")
+            return
+        try:
+            self._open_table(label, keep)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return ((chunk.X, chunk.y) for chunk in self.chunks())
+
+    def close(self) -> None:
+        self.source.close()
+
+    def fraction_read(self) -> float | None:
+        return (self.table or self.source).fraction_read()
+
+    def chunks(self) -> Iterator[Chunk]:
+        for chunk in self._table_chunks(self.table) if self.table else self._matrix_chunks():
+            self.rows_read += chunk.rows
+            yield chunk
+
+    def absent_fields(self) -> list[str]:
+        """Those that the model learnt from and the file's header lacks."""
+        if self.table is None or self.source.format == "jsonl":
+            return []
+        given = {self._field(name) for name in self.table.names}
+        return [name for name in self._fields if name not in given and name.partition(".")[0] not in given]
+
+    def _open_table(self, label: str | int | None, keep: Sequence[str | int]) -> None:
+        known = [name for name in (label, *keep) if isinstance(name, str)]
+        self.table = table = Table(self.source, [*known, *self._fields])
+        if label is None and self._with_targets:
+            raise InvalidInput(
+                f"say which column of {self.source.name} to learn, with --label NAME or --label POSITION"
+            )
+        if label is not None:
+            self.label = table.column(label, "--label")
+            if table.is_ignored(self.label):
+                raise InvalidInput(f"--ignore names the label's column, {self.label!r}")
+        self._keep = [table.column(name, "--keep") for name in keep]
+        self._by_folded = {folded(name): name for name in self._fields}
+        self._renamed = self._by_position(table, [name for name in table.names if name != self.label])
+
+    def _by_position(self, table: Table, names: list[str]) -> dict[str, str]:
+        """Columns without names become the fields "0", "1", …, as an array's do."""
+        fields, positions = self._fields, {name: str(position) for position, name in enumerate(names)}
+        is_positional = bool(fields) and all(map(str.isdecimal, fields))
+        if table.has_header and (not is_positional or any(name in fields for name in names)):
+            return {}
+        used = {name: field for name, field in positions.items() if not table.is_ignored(name)}
+        if not fields or (is_positional and len(used) <= len(fields) and max(map(int, fields)) < len(names)):
+            return positions
+        if len(used) == len(fields) == 1:
+            return dict(zip(used, fields, strict=True))
+        if not is_positional:
+            raise InvalidInput(
+                f"{self.source.name} has no header, but the model knows its fields by name: "
+                + ", ".join(list(fields)[:12])
+            )
+        raise InvalidInput(
+            f"{self.source.name} has {len(used)} columns, but the model learnt from {len(fields)} by their position; "
+            "leave any others out with --label or --ignore"
+        )
+
+    def _field(self, name: str) -> str:
+        """The model's name for a column."""
+        if name in self._renamed or name in self._fields:
+            return self._renamed.get(name, name)
+        assert self.table
+        alike = self._by_folded.get(folded(name))
+        return name if alike is None or alike in self.table.names else alike
+
+    def _kind(self, name: str) -> Kind | None:
+        if (
+            self.label
+            and find_name(self.label, [name])
+            and (name == self.label or self.source.format == "jsonl")
+        ):
+            return "ignored" if not self._with_targets else "number" if self._regression else "as is"
+        kinds: dict[str | None, Kind] = {"number": "number", "text": "text"}
+        return kinds.get(self._fields.get(self._field(name)))
+
+    def _table_chunks(self, table: Table) -> Iterator[Chunk]:
+        for rows in table.read(self._kind):
+            label = self.label and find_name(self.label, rows.columns)
+            y = self._targets(rows, label) if self._with_targets else None
+            columns = {self._field(name): column for name, column in rows.columns.items() if name != label}
+            X: Any
+            if rows.extras is not None:
+                flat = pa.table(columns).to_pylist() if columns else [{}] * rows.count
+                X = [record | extra for record, extra in zip(flat, rows.extras, strict=True)]
+            elif columns:
+                X = pa.table(columns)
+            else:
+                raise InvalidInput(
+                    f"{self.source.name} has no column besides the label; if it has, name its --delimiter"
+                )
+            kept = {
+                name: rows.raw[name].to_pylist() if name in rows.raw else [None] * rows.count
+                for name in self._keep
+            }
+            yield Chunk(X, y, rows.count, kept)
+
+    def _targets(self, rows: Rows, label: str | None) -> Any:
+        def fault(row: int, cause: str) -> Error:
+            return self.source.error(f"{rows.place(row)}, column {self.label!r}", cause)
+
+        if label is None or pa.types.is_nested(rows.columns[label].type):
+            raise fault(0, "the label is missing, or is not a single value")
+        column = rows.columns[label]
+        if (row := cells.first_row(column.is_null(nan_is_null=True))) is not None:
+            given = str(rows.raw[label][row].as_py() or "").strip()
+            fix = f"; if {given!r} is a label, say --missing ''" if given and not self._regression else ""
+            raise fault(row, f"the label is missing{fix}")
+        if self._regression:
+            return column.cast(pa.float64(), safe=False).to_numpy()
+        if not (pa.types.is_integer(column.type) or column.type in (pa.bool_(), pa.float64())):
+            column = column.cast(pa.string())
+        encoded = column.dictionary_encode()
+        values, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        for code, value in enumerate(values):
+            try:
+                check_label(value)
+            except Error as error:
+                raise fault(int((codes == code).argmax()), str(error)) from None
+        return self._matched(values, codes)
+
+    def _matched(self, values: list[Label], codes: np.ndarray) -> np.ndarray:
+        return np.array([self._matcher.match(value) for value in values], object)[codes]
+
+    def _matrix_chunks(self) -> Iterator[Chunk]:
+        from mixwell.readers.svmlight import svmlight_blocks
+
+        if self.source.format == "mtx":
+            raise InvalidInput(f"{self.source.name} is a Matrix Market file, which has no labels")
+        for matrix, y, _ in svmlight_blocks(self.source, with_targets=self._with_targets):
+            if y is not None and not self._regression:
+                values, codes = np.unique(y, return_inverse=True)
+                y = self._matched(values.tolist(), codes)
+            yield Chunk(matrix, y, matrix.shape[0], {})

@@ -1,0 +1,182 @@
+"""A file or standard input, unzipped, as blocks of whole lines."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import itertools
+import os
+import re
+import select
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple, Self
+
+from mixwell.readers.options import Format, ReadOptions
+from mixwell_core.errors import InvalidInput, LimitExceeded, NotFound
+
+BLOCK_BYTES = 4 << 20
+MAX_RECORD_BYTES = 64 << 20
+# A pipe that pauses ends its block early, once there are enough lines to tell the columns' types from.
+_PAUSE_SECONDS = 0.5
+_FEWEST_LINES = 1000
+_NOT_READ = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
+    b"BZh91AY": "compressed with bzip2; pipe it through bzcat",
+    b"\xfd7zXZ": "compressed with xz; pipe it through xzcat",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; pipe it through zstdcat",
+    b"MATLAB 5": "a MATLAB file; save it as Matrix Market or CSV",
+}
+_SUFFIXES: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".tsv": "csv"}
+_SVMLIGHT_LINE = re.compile(r"[ \t]*[-+.,\deE]*([ \t]+qid:\d+)?([ \t]+\d+:\S+)*[ \t]*")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?")
+
+
+class Block(NamedTuple):
+    first_line: int  # counted from 1
+    text: str  # ends in a line feed
+
+
+class Source:
+    """`-` is standard input. A source is read once."""
+
+    def __init__(self, path: str | os.PathLike[str], options: ReadOptions | None = None) -> None:
+        self.options = options or ReadOptions()
+        self.name = "standard input" if path == "-" else os.fspath(path)
+        self._parts = contextlib.ExitStack()
+        with self._reading():
+            self._file = open(0 if path == "-" else path, "rb", closefd=path != "-")  # noqa: SIM115
+            # Closing a pipe would wait for a thread that is blocked in reading it.
+            self.size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else None
+            if self.size is not None:
+                self._parts.callback(self._file.close)
+        try:
+            with self._reading():
+                is_zipped = self._file.peek(2).startswith(b"\x1f\x8b")
+                self._bytes = gzip.GzipFile(fileobj=self._file) if is_zipped else self._file
+                self._blocks = self._decoded()
+                self.format = self.options.format or self._format(self._bytes.peek(8))
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._parts.close()
+
+    def error(self, place: str, cause: str) -> InvalidInput:
+        return InvalidInput(f"{self.name}, {place}: {cause}")
+
+    def fraction_read(self) -> float | None:
+        return self._file.tell() / self.size if self.size else None
+
+    def blocks(self) -> Iterator[Block]:
+        return self._blocks
+
+    def first_block(self) -> Block:
+        """It stays to be read."""
+        first = next(self._blocks, None)
+        if first is None:
+            raise InvalidInput(f"{self.name} is empty")
+        self._blocks = itertools.chain([first], self._blocks)
+        return first
+
+    def seekable(self) -> IO[bytes]:
+        """The unzipped bytes, for a format that is not read in order."""
+        if self._bytes is self._file and self.size is not None:
+            return self._file
+        copy = self._parts.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        with self._reading():
+            shutil.copyfileobj(self._bytes, copy)
+            copy.seek(0)
+        return copy
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InvalidInput(f"{self.name} is a damaged or unfinished gzip file ({error})") from None
+        except OSError as error:
+            kind = NotFound if isinstance(error, FileNotFoundError) else InvalidInput
+            raise kind(f"cannot read {self.name}: {error.strerror}") from None
+
+    def _format(self, magic: bytes) -> Format:
+        if magic.startswith(b"PAR1"):
+            return "parquet"
+        for start, what in _NOT_READ.items():
+            if magic.startswith(start):
+                raise InvalidInput(f"{self.name} is {what}")
+        text = self.first_block().text[: 1 << 18]
+        if text.lstrip()[:14].lower() == "%%matrixmarket":
+            return "mtx"
+        lines = [line for line in text.split("\n", 100)[:-1] if line.strip()] or [text]
+        lines = [line for line in lines if not line.lstrip().startswith(("#", "//"))] or lines
+        if re.match(r'\s*(\[\s*)?\{\s*["}]', "\n".join(lines[:3])):
+            return "jsonl"
+        for suffix in Path(self.name.lower()).suffixes[-2:]:
+            if suffix in _SUFFIXES:
+                return _SUFFIXES[suffix]
+        rows = [line.partition("#")[0] for line in lines]
+        pairs = [row for row in rows if ":" in row and _SVMLIGHT_LINE.fullmatch(row)]
+        is_svmlight = any(not _TIME_OF_DAY.fullmatch(pair) for row in pairs for pair in row.split()[1:])
+        return "svmlight" if is_svmlight and self.options.delimiter is None else "csv"
+
+    def _read(self, lines_so_far: int) -> bytes:
+        with self._reading():
+            if self.size is not None or self._bytes is not self._file:
+                return self._bytes.read(BLOCK_BYTES)
+            data = bytearray()
+            while len(data) < BLOCK_BYTES and (more := self._file.read1(BLOCK_BYTES - len(data))):
+                data += more
+                lines_so_far += more.count(b"\n") if lines_so_far < _FEWEST_LINES else 0
+                if (
+                    lines_so_far >= _FEWEST_LINES
+                    and not select.select([self._file], [], [], _PAUSE_SECONDS)[0]
+                ):
+                    break
+            return bytes(data)
+
+    def _decoded(self) -> Iterator[Block]:
+        encoding = self.options.encoding
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise InvalidInput(f"--encoding {encoding!r} is not a known text encoding") from None
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+        line, unfinished = 1, ""
+        while True:
+            data = self._read(line)
+            try:
+                text = unfinished + decoder.decode(data, final=not data)
+            except UnicodeError as error:
+                if isinstance(error, UnicodeDecodeError):
+                    line += error.object[: error.start].decode(encoding, "ignore").count("\n")
+                raise self.error(
+                    f"line {line}",
+                    f"the text is not {encoding.upper()}; name its encoding with --encoding, such as cp1252 or utf-16",
+                ) from None
+            if line == 1:
+                text = text.removeprefix("\ufeff")
+            if not data:
+                if text:
+                    yield Block(line, text.removesuffix("\n") + "\n")
+                return
+            end = text.rfind("\n") + 1
+            text, unfinished = text[:end], text[end:]
+            if len(unfinished) > MAX_RECORD_BYTES:
+                raise LimitExceeded(
+                    f"{self.name}, line {line}: a line may have {MAX_RECORD_BYTES >> 20} MiB at most"
+                )
+            if text:
+                yield Block(line, text)
+                line += text.count("\n")
