@@ -99,18 +99,20 @@ def _weigh(counts: tuple, positions: np.ndarray, known: tuple, log_documents: fl
         indptr[row + 1] = at
 
 
+def weighed(parsed: Parsed, weights: dict[str, Any]) -> Csr:
+    """The documents as rows over the columns that `weights` describes."""
+    size, counts = parsed.counts.offsets[-1], tuple(parsed.counts)
+    out = np.zeros(len(counts[0]), np.uint32), np.empty(size, np.uint32), np.empty(size, np.float32)
+    known = weights["columns"], weights["documents_with"]
+    _weigh(counts, _positions(parsed, weights["ids"]), known, np.log(weights["documents"] + 1), out)
+    block = Csr(*out, len(weights["ids"]))[:]
+    block.to_scipy().sort_indices()
+    return block
+
+
 @step
 def weigh_words(here: Here, parts: list[Parsed], weights: dict[str, Any]) -> Ref:
-    def weigh_part(parsed: Parsed) -> Csr:
-        size, counts = parsed.counts.offsets[-1], tuple(parsed.counts)
-        out = np.zeros(len(counts[0]), np.uint32), np.empty(size, np.uint32), np.empty(size, np.float32)
-        known = weights["columns"], weights["documents_with"]
-        _weigh(counts, _positions(parsed, weights["ids"]), known, np.log(weights["documents"] + 1), out)
-        block = Csr(*out, len(weights["ids"]))[:]
-        block.to_scipy().sort_indices()
-        return block
-
-    return here.keep(stack_rows(here.parallel(weigh_part, parts), here.empty))
+    return here.keep(stack_rows(here.parallel(lambda parsed: weighed(parsed, weights), parts), here.empty))
 
 
 def _choose_words(run: Run, counted: list[Any], options: DocumentOptions) -> tuple[list[str], dict[str, Any]]:
