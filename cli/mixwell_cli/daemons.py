@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mixwell_cli.allocator import tune_allocator
 from mixwell_cli.options import configured, option
 from mixwell_core.errors import InvalidInput
 
@@ -62,6 +63,7 @@ def _require_zookeeper(settings: "NodeSettings") -> None:
 def _serve(settings: "NodeSettings", what: str, add_roles: Callable[["Node"], object]) -> None:
     from mixwell_cli.nodes import Node
 
+    tune_allocator()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("kazoo").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

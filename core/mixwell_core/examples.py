@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -39,17 +40,19 @@ def check_offsets(offsets: np.ndarray, parts: int, length: int, what: str) -> No
         raise InvalidInput(f"{what} has {len(offsets)} entries, but needs {parts + 1}")
     if parts < _FEW:
         values = offsets.tolist()
-        ordered = values == sorted(values)
+        sound = values[0] == 0 and values[-1] == length and values == sorted(values)
     else:
-        ordered = (offsets[1:] >= offsets[:-1]).all()
-    if offsets[0] != 0 or offsets[-1] != length or not ordered:
+        sound = offsets[0] == 0 and offsets[-1] == length and (offsets[1:] >= offsets[:-1]).all()
+    if not sound:
         raise InvalidInput(f"{what} must start at 0, never fall, and end at {length}")
 
 
 def first_unusable(values: np.ndarray, *, nan_is_missing: bool) -> int | None:
     """The flat position of the first infinity, or NaN where a value is required."""
-    if values.size < _FEW and math.isfinite(sum(values.ravel().tolist())):
-        return None
+    if values.size < _FEW:
+        few = values.ravel().tolist()
+        if not any(map(math.isinf, few)) if nan_is_missing else all(map(math.isfinite, few)):
+            return None
     unusable = np.isinf(values) if nan_is_missing else ~np.isfinite(values)
     return int(unusable.argmax()) if unusable.any() else None
 
@@ -116,7 +119,9 @@ class Fields:
         """Raise unless kernels can safely read this batch. Errors count rows from `first_row`."""
         columns = self.block.shape[1]
         if self.layout != Layout.ARRAY:
-            self._check_names(columns)
+            if len(self.names) < columns:
+                raise InvalidInput(f"the block has {columns} columns, but there are {len(self.names)} names")
+            packed_names(self.names)
         elif self.names or not columns or self.cells is not NO_CELLS:
             raise InvalidInput("an array needs at least one column, and has neither names nor cells")
         if columns and (at := first_unusable(self.block, nan_is_missing=True)) is not None:
@@ -124,15 +129,6 @@ class Fields:
             raise _infinite(first_row + row, self.names[column] if self.names else column)
         if self.cells is not NO_CELLS:
             self._check_cells(columns, first_row)
-
-    def _check_names(self, columns: int) -> None:
-        if len(self.names) < columns:
-            raise InvalidInput(f"the block has {columns} columns, but there are {len(self.names)} names")
-        if len(set(self.names)) < len(self.names):
-            repeated = Counter(self.names).most_common(1)[0][0]
-            raise InvalidInput(f"the field {repeated!r} appears more than once")
-        for name in self.names:
-            check_name(name, "the field name")
 
     def _check_cells(self, columns: int, first_row: int) -> None:
         offsets, fields, numbers, texts = self.cells
@@ -270,6 +266,22 @@ def check_name(name: str, what: str) -> None:
         raise InvalidInput(f"{what} {name[:40]!r} is not valid Unicode") from None
     if size > MAX_NAME_BYTES:
         raise LimitExceeded(f"{what} {name[:40]!r}… is longer than {MAX_NAME_BYTES} bytes")
+
+
+def packed_names(names: tuple[str, ...]) -> Strings:
+    """Field names, checked. A stream of small calls repeats the same few, so those are remembered."""
+    return _remembered_names(names) if len(names) <= _FEW else _packed_names(names)
+
+
+def _packed_names(names: tuple[str, ...]) -> Strings:
+    if len(set(names)) < len(names):
+        raise InvalidInput(f"the field {Counter(names).most_common(1)[0][0]!r} appears more than once")
+    for name in names:
+        check_name(name, "the field name")
+    return Strings.of(names)
+
+
+_remembered_names = functools.lru_cache(maxsize=256)(_packed_names)
 
 
 def label_order(label: Label) -> tuple[bool, Label]:

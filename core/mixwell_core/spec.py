@@ -67,7 +67,7 @@ class ModelSpec(Settings):
 class Limits(Settings):
     """What one worker accepts."""
 
-    batch_bytes: Annotated[int, Field(ge=1)] = 64 << 20
+    batch_bytes: Annotated[int, Field(ge=1, le=256 << 20)] = 64 << 20
     text_bytes: Annotated[int, Field(ge=1)] = 16 << 20
     models: Annotated[int, Field(ge=1)] = 1000
     labels: Annotated[int, Field(ge=1)] = 10_000

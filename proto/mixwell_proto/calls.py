@@ -7,6 +7,7 @@ messages (iterators of them for streams), and raise Mixwell's errors. A stub has
 import functools
 import queue
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
@@ -139,20 +140,30 @@ class Stream:
         self.opened_at = time.monotonic()
         self.send: Callable[[bytes], None] = requests.put
         self._requests, self._replies = requests, replies
-        replies.add_callback(functools.partial(requests.put, None))  # ends gRPC's sending thread
+        self._ended = ended = threading.Event()
+
+        def end() -> None:
+            ended.set()
+            requests.put(None)  # lets gRPC's sending thread go
+
+        if not replies.add_callback(end):
+            end()
 
     @property
     def is_open(self) -> bool:
-        return bool(self._replies.is_active())
+        return not self._ended.is_set()
 
     def receive(self) -> bytes:
         try:
             return next(self._replies)
         except grpc.RpcError as error:
+            self.close()
             raise from_rpc_error(error, self.address) from None
         except StopIteration:
+            self.close()
             raise Unavailable(f"{self.address} closed the stream") from None
 
     def close(self) -> None:
+        self._ended.set()
         self._replies.cancel()
         self._requests.put(None)

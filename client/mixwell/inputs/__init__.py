@@ -49,8 +49,10 @@ def batches_of(X: Any) -> tuple[int, Iterator[Examples]]:
 def batch_of_one(x: Any) -> Examples:
     if isinstance(x, str):
         return records.one_document(x)
-    if isinstance(x, dict | Mapping) or _is_instance(x, "pandas", "Series"):
-        return records.records([x if isinstance(x, Mapping) else x.to_dict()], 0)
+    if type(x) is dict or isinstance(x, Mapping):
+        return records.records([x], 0)
+    if _is_instance(x, "pandas", "Series"):
+        return records.records([x.to_dict()], 0)
     if _is_sparse(x):
         rows, batches = matrices.sparse_batches(x.reshape(1, -1) if x.ndim == 1 else x)
     else:

@@ -25,6 +25,7 @@ from mixwell_core.examples import (
 )
 
 MAX_NESTING = 32
+_PLAIN, _INFINITE = {float, str, bool}, {math.inf, -math.inf}
 _EPOCH = datetime.datetime(1970, 1, 1)
 _ONE_CELL = frozen([0, 1], np.int64), frozen([0], np.uint32), frozen([np.nan], np.float64)
 
@@ -95,12 +96,12 @@ def records(rows: Sequence[Any], first_row: int, layout: Layout = Layout.RECORDS
                 raise InvalidInput(f"row {row} is a {type(record).__name__}, but other rows are dicts")
             record = {}
         for key, given in record.items():
-            plain = type(given) in (float, str) and type(key) is str
+            plain = type(given) in _PLAIN and type(key) is str
             for name, value in ((key, given),) if plain else _flattened(str(key), given, row, 0):
                 if isinstance(value, str):
                     utf8 += _encoded(value, row, name)
                     value = math.nan
-                elif value in (math.inf, -math.inf):
+                elif value in _INFINITE:
                     raise InvalidInput(f"row {row}, field {name!r}: the value is infinite")
                 if name not in fields:
                     check_name(name, f"row {row}: the field name")
@@ -125,6 +126,8 @@ def _flattened(name: str, value: Any, row: int, depth: int) -> Iterator[tuple[st
     if depth > MAX_NESTING:
         raise LimitExceeded(f"row {row}, field {name[:60]!r}: values may nest {MAX_NESTING} deep at most")
     if isinstance(value, str):
+        yield name, value
+    elif type(value) is int and abs(value) < 1e300:
         yield name, value
     elif is_missing(value):
         return

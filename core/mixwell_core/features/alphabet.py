@@ -64,4 +64,4 @@ def alphabet(end: int = _TABLE_END) -> Alphabet:
 
 def alphabet_for(utf8: np.ndarray) -> Alphabet:
     """The full table takes a moment to build, which ASCII text need not wait for."""
-    return alphabet() if len(utf8) and utf8.max() >= 128 else alphabet(128)
+    return alphabet(128) if utf8.tobytes().isascii() else alphabet()

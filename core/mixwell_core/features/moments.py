@@ -3,105 +3,135 @@
 - The least and the greatest value are held out, so one wild value is harmless even in the first row.
 - A value enters clipped to CLIP deviations, which bounds the harm of further ones.
 - SHIFT_RUN far values in a row mean that the level has moved: a new era starts, with fresh statistics.
+
+Every value enters the sums. The centre and spread, which cost a division and a root, are settled from them
+after each of the first YOUNG values, and then after every PERIOD-th example that has the column.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import float64, uint64
 
+from mixwell_core.intrinsics import prefetch
 from mixwell_core.jit import inlined, kernel
 
 CLIP = 10.0
 WARM_UP = 16  # up to this many values, those held out count as well
-SHIFT_DEVIATIONS = 5.0
-SHIFT_RUN = 32
+YOUNG, PERIOD = 128, 32
+SHIFT_DEVIATIONS, SHIFT_RUN = 5.0, 32
 LARGEST = 1e100  # squares and their sums stay finite
 _TILE = 32
 
 
 class Moments(NamedTuple):
     values: float  # seen in this era
-    entered: float  # of those, how many are in `mean` and `squares`
-    mean: float
-    squares: float  # Σ (x − mean)²
+    entered: float  # of those, how many are in the sums
+    first: float  # Σ (x − centre)
+    second: float  # Σ (x − centre)²
     least: float
     greatest: float
     run: float
+    centre: float
+    spread: float
     era: float
 
 
+class Scaling(NamedTuple):
+    """What follows from the spread, and holds until it is next settled."""
+
+    factor: float
+    limit: float  # of a standardised value
+    reach: float  # of a value that enters the sums
+
+
 MOMENT_COUNT = len(Moments._fields)
+_OBSERVED = Moments._fields.index("centre")  # `observe` changes the fields before it
 
 
 @inlined
-def read(table: np.ndarray, at: int, step: int) -> Moments:
+def read(table: np.ndarray, at: int, step: int = 1) -> Moments:
     """From a flat table in which the fields lie `step` apart."""
-    i, s = uint64(at), uint64(step)
-    j = i + uint64(4 * step)
-    return Moments(
-        table[i],
-        table[i + s],
-        table[i + s + s],
-        table[j - s],
-        table[j],
-        table[j + s],
-        table[j + s + s],
-        table[j + s + s + s],
-    )
+
+    def field(number: int) -> float:
+        return table[uint64(at + number * step)]
+
+    return Moments(field(0), field(1), field(2), field(3), field(4), field(5), field(6), field(7), field(8), field(9))
 
 
 @inlined
-def write(table: np.ndarray, at: int, step: int, moments: Moments) -> None:
-    for field in range(MOMENT_COUNT):
+def write(table: np.ndarray, at: int, moments: Moments, step: int = 1, fields: int = MOMENT_COUNT) -> None:
+    for field in range(fields):
         table[uint64(at + field * step)] = moments[field]
 
 
 @inlined
-def level(m: Moments, robust: bool) -> tuple[float, float]:
-    """The centre and the standard deviation."""
-    whole = (m.values < WARM_UP) | (not robust)
-    low, high = (m.least - m.mean, m.greatest - m.mean) if whole else (0.0, 0.0)
-    share = 1.0 / (m.entered + (2.0 if whole else 1.0))
-    shift = (low + high) * share
-    return m.mean + shift, np.sqrt(max((m.squares + low * low + high * high) * share - shift * shift, 0.0))
+def scaling(m: Moments) -> Scaling:
+    """Values are clipped tightly while few are known, and to ±1 if all were equal."""
+    varies = m.spread > 0
+    limit = min(CLIP, 0.5 * m.values + 0.5) if varies else min(m.values, 1.0)
+    return Scaling(1 / max(m.spread, 1 / LARGEST), limit, CLIP * m.spread if varies else LARGEST)
 
 
 @inlined
-def deviations(m: Moments, centre: float, spread: float, x: float) -> float:
-    """(x − centre) / spread, clipped: tightly while few values are known, and to ±1 if all were equal."""
-    limit = min(CLIP, 0.5 * m.values + 0.5) if spread > 0 else min(m.values, 1.0)
-    return min(max((x - centre) / max(spread, 1 / LARGEST), -limit), limit)
+def deviations(m: Moments, by: Scaling, x: float) -> float:
+    return min(max((x - m.centre) * by.factor, -by.limit), by.limit)
 
 
 @inlined
-def observe(m: Moments, centre: float, spread: float, x: float, robust: bool) -> Moments:
-    """Welford's update. What enters is the median of x and the two values held out."""
+def observe(m: Moments, reach: float, x: float) -> Moments:
+    """What enters the sums is the median of x and the two values held out."""
     x = min(max(x, -LARGEST), LARGEST)
-    reach = CLIP * spread if robust & (spread > 0) else 2 * LARGEST
-    enters = m.values >= 2
-    step = (
-        min(max(min(max(x, m.least), m.greatest) - centre, -reach), reach) + (centre - m.mean)
-        if enters
-        else 0.0
-    )
-    entered = m.entered + (1.0 if enters else 0.0)
-    moved = step / (m.entered + 1.0)
+    enters, begins = m.values >= 2, m.values == 0
+    step = min(max(min(max(x, m.least), m.greatest) - m.centre, -reach), reach) if enters else 0.0
     # A flag or a code that merely switches repeats an extreme; a level that has moved does not.
-    far = robust & (abs(x - centre) > SHIFT_DEVIATIONS * spread) & (x != m.least) & (x != m.greatest)
-    run = m.run + 1.0 if far else 0.0
-    shifted = run >= SHIFT_RUN
-    fresh = shifted | (m.values == 0)
+    far = (abs(x - m.centre) > reach * (SHIFT_DEVIATIONS / CLIP)) & (x != m.least) & (x != m.greatest)
     return Moments(
-        1.0 if fresh else m.values + 1.0,
-        0.0 if fresh else entered,
-        x if fresh else m.mean + moved,
-        0.0 if fresh else m.squares + step * (step - moved),
-        x if fresh else min(m.least, x),
-        x if fresh else max(m.greatest, x),
-        0.0 if fresh else run,
-        m.era + 1.0 if shifted else m.era,
+        m.values + 1.0,
+        m.entered + 1.0 if enters else m.entered,
+        m.first + step,
+        m.second + step * step,
+        x if begins else min(m.least, x),
+        x if begins else max(m.greatest, x),
+        m.run + 1.0 if far else 0.0,
+        m.centre,
+        m.spread,
+        m.era,
     )
+
+
+@inlined
+def is_due(m: Moments, seen: int) -> bool:
+    return (m.values <= YOUNG) | (seen % PERIOD == 0)
+
+
+@inlined
+def settle(m: Moments, latest: float, robust: bool = True) -> Moments:
+    """Move the centre to the mean, or begin a new era at the `latest` value."""
+    if robust & (m.run >= SHIFT_RUN) | (m.values == 1):
+        start = min(max(latest, -LARGEST), LARGEST)
+        return Moments(1.0, 0.0, 0.0, 0.0, start, start, 0.0, start, 0.0, m.era + (m.values > 1))
+    whole = (m.values < WARM_UP) | (not robust)
+    low, high = (m.least - m.centre, m.greatest - m.centre) if whole else (0.0, 0.0)
+    share = 1.0 / max(m.entered + (2.0 if whole else 0.0), 1.0)
+    centre = m.centre + (m.first + low + high) * share
+    shift = centre - m.centre
+    spread = np.sqrt(max((m.second + low * low + high * high) * share - shift * shift, 0.0))
+    first, second = _sums_about(m, centre)
+    return Moments(m.values, m.entered, first, max(second, 0.0), m.least, m.greatest, m.run, centre, spread, m.era)
+
+
+@inlined
+def _sums_about(m: Moments, centre: float) -> tuple[float, float]:
+    shift = centre - m.centre
+    return m.first - m.entered * shift, m.second - shift * (2 * m.first - m.entered * shift)
+
+
+@inlined
+def learn(m: Moments, by: Scaling, x: float, seen: int) -> Moments:
+    """`seen` counts the examples that had this column, the one with x included."""
+    m = observe(m, by.reach, x)
+    return settle(m, x) if is_due(m, seen) else m
 
 
 @inlined
@@ -111,83 +141,88 @@ def rebase(onto: Moments, after: Moments, before: Moments) -> Moments:
         return onto
     if onto == before or after.era > onto.era:
         return after
-    if before.era < after.era:
-        before = Moments(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-    entered = max(onto.entered + after.entered - before.entered, 0.0)
-    # Sums of x and x², taken about onto.mean so that a large level does not swallow the spread.
-    new, old = after.mean - onto.mean, before.mean - onto.mean
-    first = after.entered * new - before.entered * old
-    second = onto.squares + after.squares - before.squares + after.entered * new**2 - before.entered * old**2
-    shift = first / max(entered, 1.0)
-    return Moments(
-        max(onto.values + after.values - before.values, 1.0),
-        entered,
-        onto.mean + shift,
-        max(second - first * shift, 0.0),
+    kept = 0.0 if before.era < after.era else 1.0
+    (new_first, new_second), (old_first, old_second) = _sums_about(after, onto.centre), _sums_about(before, onto.centre)
+    joint = Moments(
+        max(onto.values + after.values - kept * before.values, 2.0),
+        max(onto.entered + after.entered - kept * before.entered, 0.0),
+        onto.first + new_first - kept * old_first,
+        onto.second + new_second - kept * old_second,
         min(onto.least, after.least),
         max(onto.greatest, after.greatest),
-        max(onto.run, after.run),
+        min(max(onto.run, after.run), SHIFT_RUN - 1.0),
+        onto.centre,
+        onto.spread,
         onto.era,
     )
+    return settle(joint, onto.centre)
+
+
+@inlined
+def _scaling_in(tile: np.ndarray, column: int) -> Scaling:
+    at = MOMENT_COUNT * _TILE + column
+    return Scaling(tile[uint64(at)], tile[uint64(at + _TILE)], tile[uint64(at + 2 * _TILE)])
+
+
+@inlined
+def _place(tile: np.ndarray, column: int, m: Moments) -> None:
+    write(tile, column, m, _TILE)
+    for field, value in enumerate(scaling(m)):
+        tile[uint64((MOMENT_COUNT + field) * _TILE + column)] = value
 
 
 @kernel
 def standardise_block(
-    block: np.ndarray, table: np.ndarray, columns: np.ndarray, learn: bool, out: np.ndarray
+    block: np.ndarray, table: np.ndarray, columns: np.ndarray, seen: int, learning: bool, out: np.ndarray
 ) -> None:
-    """out[r, j] = the deviations of block[r, j] by the moments table[columns[j]], which learn it if asked.
+    """out[r, j] = the deviations of block[r, j] by the moments table[columns[j]], which have `seen` examples.
 
-    A tile of columns is transposed so that each moment is a vector.
+    This is `learn` for whole columns. A tile of them is transposed, so that each moment is a vector.
     """
     rows, width = block.shape
     flat, numbers, results = table.reshape(-1), block.reshape(-1), out.reshape(-1)
-    tile = np.empty((MOMENT_COUNT + 2) * _TILE)
-    centres, spreads = MOMENT_COUNT * _TILE, (MOMENT_COUNT + 1) * _TILE
+    tile = np.empty((MOMENT_COUNT + 3) * _TILE)
     for first in range(0, width, _TILE):
-        count = min(_TILE, width - first)
+        count, any_young = min(_TILE, width - first), True
         for j in range(count):
-            m = read(flat, columns[first + j] * MOMENT_COUNT, 1)
-            write(tile, j, _TILE, m)
-            tile[centres + j], tile[spreads + j] = level(m, True)
+            _place(tile, j, read(flat, columns[first + j] * MOMENT_COUNT))
         for row in range(rows):
             source, target = row * width + first, row * out.shape[1] + first
-            if learn:
+            for line in range(0, _TILE, 8):  # the rows of a wide block lie too far apart for the hardware to guess
+                prefetch(numbers, source + 8 * width + line)
+                prefetch(results, target + 8 * out.shape[1] + line)
+            for j in range(count):
+                m, by, x = read(tile, j, _TILE), _scaling_in(tile, j), float64(numbers[uint64(source + j)])
+                results[uint64(target + j)] = deviations(m, by, x)
+                if learning:
+                    write(tile, j, observe(m, by.reach, x), _TILE, _OBSERVED)
+            if learning and (any_young or (seen + row + 1) % PERIOD == 0):
+                any_young = False
                 for j in range(count):
-                    m, x = read(tile, j, _TILE), np.float64(numbers[uint64(source + j)])
-                    centre, spread = level(m, True)
-                    results[uint64(target + j)] = deviations(m, centre, spread, x)
-                    write(tile, j, _TILE, observe(m, centre, spread, x, True))
-            else:
-                for j in range(count):
-                    m, x = read(tile, j, _TILE), np.float64(numbers[uint64(source + j)])
-                    results[uint64(target + j)] = deviations(
-                        m, tile[uint64(centres + j)], tile[uint64(spreads + j)], x
-                    )
-        for j in range(count if learn else 0):
-            write(flat, columns[first + j] * MOMENT_COUNT, 1, read(tile, j, _TILE))
+                    m = read(tile, j, _TILE)
+                    m = settle(m, float64(numbers[uint64(source + j)])) if is_due(m, seen + row + 1) else m
+                    _place(tile, j, m)
+                    any_young |= m.values < YOUNG
+        for j in range(count if learning else 0):
+            write(flat, columns[first + j] * MOMENT_COUNT, read(tile, j, _TILE))
 
 
 @kernel
-def scale_targets(
-    targets: np.ndarray, moments: np.ndarray, standardise: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def scale_targets(targets: np.ndarray, moments: np.ndarray, seen: int, standardise: bool) -> tuple[np.ndarray, np.ndarray]:
     """Learn the targets. Returns them as the learner sees them, and their deviation so far in those units."""
     scaled, spreads = np.empty(len(targets)), np.ones(len(targets))
-    m = read(moments, 0, 1)
+    m = read(moments, 0)
     for row, target in enumerate(targets):
-        centre, spread = level(m, standardise)
-        scaled[row] = deviations(m, centre, spread, target) if standardise else target
-        m = observe(m, centre, spread, target, standardise)
-        if not standardise:
-            spreads[row] = level(m, standardise)[1]
-    write(moments, 0, 1, m)
+        if standardise:
+            by = scaling(m)
+            scaled[row], m = deviations(m, by, target), learn(m, by, target, seen + row + 1)
+        else:
+            m = settle(observe(m, LARGEST, target), target, False)
+            scaled[row], spreads[row] = target, m.spread
+    write(moments, 0, m)
     return scaled, spreads
 
 
-@kernel
 def unscale_targets(scaled: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    centre, spread = level(read(moments, 0, 1), True)
-    targets = np.empty(len(scaled))
-    for row in range(len(scaled)):
-        targets[row] = centre + spread * scaled[row]
-    return targets
+    m = Moments(*moments.tolist())
+    return scaled.astype(np.float64) * m.spread + m.centre

@@ -8,13 +8,14 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import int64, uint64
 
 from mixwell_core.errors import InvalidInput
-from mixwell_core.examples import NO_BLOCK, Cells, Examples, Fields, Layout, Sparse, Strings, frozen, run_of
+from mixwell_core.examples import NO_BLOCK, Cells, Examples, Fields, Layout, Sparse, Strings, frozen, packed_names, run_of
 from mixwell_core.features.alphabet import Alphabet, alphabet_for
-from mixwell_core.features.ids import SALT, find_slot, hash_bytes, scramble, slots_for
-from mixwell_core.features.words import FOLD_GROWTH, MALFORMED, PADDING, append, find_words, fold
+from mixwell_core.features.ids import SALT, find_slot, hash_bytes, home_slot, scramble, slots_for
+from mixwell_core.features.words import ALL_VALID, PADDING, Spans, append, split_words
+from mixwell_core.intrinsics import prefetch
 from mixwell_core.jit import inlined, kernel
 
 # Kinds of feature, and their names: (bias), age, age?, subject:word, colour=Deep Red, #17.
@@ -24,16 +25,16 @@ BIAS_ID = 0
 CATEGORY_BYTES = 40  # a longer value is prose, which would never repeat
 SPELLING_BYTES = 64  # of a word's name; its id covers all of it
 _NO_NAMES = Strings.of([""])
+_FIELD, _START, _STOP = range(3)
 
 
 class Vocabulary(NamedTuple):
-    """The distinct features of a batch. Term 0 is the bias; field f has its number at 2f + 1 and presence at 2f + 2."""
+    """The distinct features of a batch. Term 0 is the bias; field f has the terms 2f + 1 and 2f + 2."""
 
     ids: np.ndarray  # uint64
     kinds: np.ndarray  # uint8
-    fields: np.ndarray  # uint32
-    spelling: np.ndarray  # uint8; term t ends in spelling[spelt_at[t]:spelt_at[t + 1]]
-    spelt_at: np.ndarray  # int64
+    origins: np.ndarray  # uint32, terms × 3: the field, and where the rest of the name lies in `spelling`
+    spelling: np.ndarray  # uint8
 
 
 class Counts(NamedTuple):
@@ -51,36 +52,23 @@ class Parsed(NamedTuple):
 
 
 @inlined
-def _allocate(rows: int, terms: int, entries: int, spelling_bytes: int) -> tuple[Vocabulary, Counts]:
-    vocabulary = Vocabulary(
-        np.empty(terms, np.uint64),
-        np.empty(terms, np.uint8),
-        np.empty(terms, np.uint32),
-        np.empty(spelling_bytes, np.uint8),
-        np.empty(terms + 1, np.int64),
-    )
-    vocabulary.spelt_at[0] = 0
-    _define(vocabulary, 0, uint64(BIAS_ID), BIAS, 0, 0)
-    counts = Counts(np.zeros(rows + 1, np.int64), np.empty(entries + 1, np.uint32), np.empty(entries + 1))
-    return vocabulary, counts
+def _allocate(rows: int, terms: int, entries: int, spelling: np.ndarray) -> tuple[Vocabulary, Counts]:
+    vocabulary = Vocabulary(np.empty(terms, np.uint64), np.empty(terms, np.uint8), np.empty((terms, 3), np.uint32), spelling)
+    _define(vocabulary, 0, uint64(BIAS_ID), BIAS, 0, 0, 0)
+    return vocabulary, Counts(np.zeros(rows + 1, np.int64), np.empty(entries + 1, np.uint32), np.empty(entries + 1))
 
 
 @inlined
 def _trim(vocabulary: Vocabulary, terms: int) -> Vocabulary:
-    ids, kinds, fields, spelling, spelt_at = vocabulary
-    return Vocabulary(
-        ids[:terms], kinds[:terms], fields[:terms], spelling[: spelt_at[terms]], spelt_at[: terms + 1]
-    )
+    ids, kinds, origins, spelling = vocabulary
+    return Vocabulary(ids[:terms], kinds[:terms], origins[:terms], spelling)
 
 
 @inlined
-def _define(
-    vocabulary: Vocabulary, term: int, feature: uint64, kind: int, field: int, spelt_end: int
-) -> None:
-    vocabulary.ids[term] = feature
-    vocabulary.kinds[term] = kind
-    vocabulary.fields[term] = field
-    vocabulary.spelt_at[term + 1] = spelt_end
+def _define(vocabulary: Vocabulary, term: int, feature: uint64, kind: int, field: int, start: int, stop: int) -> None:
+    at, origins = uint64(term), vocabulary.origins
+    vocabulary.ids[at], vocabulary.kinds[at] = feature, kind
+    origins[at, _FIELD], origins[at, _START], origins[at, _STOP] = field, start, stop
 
 
 @inlined
@@ -91,7 +79,7 @@ def _count(counts: Counts, latest: np.ndarray, term: int, value: float, row_star
     """
     entry = int64(latest[uint64(term)]) - 1
     is_new = entry < row_start
-    entry = end if is_new else entry
+    entry += (end - entry) & -int64(is_new)
     counts.values[uint64(end)] = 0.0
     counts.values[uint64(entry)] += value
     counts.terms[uint64(entry)] = term
@@ -100,72 +88,61 @@ def _count(counts: Counts, latest: np.ndarray, term: int, value: float, row_star
 
 
 @kernel
-def _count_spans(
-    data: np.ndarray,
-    edges: np.ndarray,
-    spans: int,
-    kind: int,
-    field: int,
-    vocabulary: Vocabulary,
-    counts: Counts,
-    slots: np.ndarray,
-    latest: np.ndarray,
-    salt: int,
-    terms: int,
-    row_start: int,
-    end: int,
-) -> tuple[int, int]:
-    """Count each data[edges[2i]:edges[2i + 1]] as a term. Returns the new numbers of terms and entries."""
-    ids, _, _, spelling, spelt_at = vocabulary
-    seed = scramble(ids[2 * field + 1] + uint64(kind))
-    for i in range(spans):
-        start, stop = int64(edges[2 * i]), int64(edges[2 * i + 1])
-        feature = hash_bytes(data, start, stop - start, seed)
-        slot = find_slot(slots, ids, feature, salt)
-        if not slots[slot]:
-            spelt_end = append(data, start, min(stop, start + SPELLING_BYTES), spelling, spelt_at[terms])
-            _define(vocabulary, terms, feature, kind, field, spelt_end)
-            latest[terms] = 0
-            terms += 1
-            slots[slot] = terms
-        end = _count(counts, latest, int64(slots[slot]) - 1, 1.0, row_start, end)
-    return terms, end
+def _number_spans(
+    spans: Spans, cells: Cells, whole_up_to: int, vocabulary: Vocabulary, terms: int, salt: int
+) -> tuple[np.ndarray, int]:
+    """Enter each span in the vocabulary. Returns the term of each, and the new number of terms."""
+    data, edges, firsts = spans
+    ids, text_at = vocabulary.ids, cells.texts.offsets
+    term_of, hashes = np.empty(firsts[-1], np.uint32), np.empty(256, np.uint64)
+    slots = slots_for(ids, terms, terms + min(firsts[-1] // 3, 1 << 16) + min(firsts[-1], len(hashes)), salt)
+    for cell in range(len(firsts) - 1):
+        field = int64(cells.fields[cell])
+        category = firsts[cell + 1] - 1 if text_at[cell + 1] - text_at[cell] <= whole_up_to else -1
+        word_seed = scramble(ids[2 * field + 1] + uint64(WORD))
+        # Hashing a run of words first lets their slots be fetched while the others are hashed.
+        for first in range(firsts[cell], firsts[cell + 1], len(hashes)):
+            run = min(len(hashes), firsts[cell + 1] - first)
+            if 2 * (terms + run) > len(slots):
+                slots = slots_for(ids, terms, terms + run, salt)
+            for i in range(run):
+                start, stop = int64(edges[uint64(2 * (first + i))]), int64(edges[uint64(2 * (first + i) + 1)])
+                seed = word_seed + uint64(first + i == category)
+                hashes[i] = feature = hash_bytes(data, start, stop - start, seed)
+                prefetch(slots, home_slot(slots, feature, salt))
+            for i in range(run):
+                span, slot = uint64(first + i), find_slot(slots, ids, hashes[i], salt)
+                if not slots[slot]:
+                    kind = CATEGORY if first + i == category else WORD
+                    _define(vocabulary, terms, hashes[i], kind, field, edges[span + span], edges[span + span + uint64(1)])
+                    terms += 1
+                    slots[slot] = terms
+                term_of[span] = slots[slot] - 1
+    return term_of, terms
 
 
 @kernel
 def _parse_fields(
-    rows: int,
-    names: Strings,
-    block: np.ndarray,
-    cells: Cells,
-    categories: bool,
-    alphabet: Alphabet,
-    salt: int,
+    rows: int, names: Strings, block: np.ndarray, cells: Cells, whole_up_to: int, alphabet: Alphabet, salt: int
 ) -> tuple[Vocabulary, Counts, int]:
-    """Also returns the first cell that is not UTF-8, or -1."""
-    utf8, text_at = cells.texts
-    fields, cell_count = len(names.offsets) - 1, len(cells.fields)
-    longest = 0
-    for cell in range(cell_count):
-        longest = max(longest, text_at[cell + 1] - text_at[cell])
-    terms = 1 + 2 * fields
-    text_terms = len(utf8) + cell_count  # no byte starts more than one word
-    entries = rows + 2 * (block.size + cell_count) + text_terms
-    vocabulary, counts = _allocate(rows, terms + text_terms, entries, (FOLD_GROWTH + 1) * len(utf8))
-    folded = np.empty(max(FOLD_GROWTH * longest, len(names.utf8)) + PADDING, np.uint8)
-    edges = np.empty(2 * longest + 2, np.uint32)
-    latest = np.empty(terms + text_terms, np.uint32)
-    latest[:terms] = 0
+    """Also returns the first cell that is not UTF-8, or ALL_VALID."""
+    spans, malformed = split_words(cells.texts, whole_up_to, alphabet)
+    fields, cell_count, span_count = len(names.offsets) - 1, len(cells.fields), spans.firsts[-1]
+    entries = rows + 2 * (block.size + cell_count) + span_count
+    vocabulary, counts = _allocate(rows, 1 + 2 * fields + span_count, entries, spans.data)
+    if malformed != ALL_VALID:
+        return vocabulary, counts, malformed
 
-    append(names.utf8, 0, len(names.utf8), folded, 0)
+    padded_names = np.empty(len(names.utf8) + PADDING, np.uint8)
+    append(names.utf8, 0, len(names.utf8), padded_names, 0)
     for field in range(fields):
         start = names.offsets[field]
-        number = hash_bytes(folded, start, names.offsets[field + 1] - start, uint64(NUMBER))
-        _define(vocabulary, 2 * field + 1, number, NUMBER, field, 0)
-        _define(vocabulary, 2 * field + 2, scramble(number + uint64(PRESENCE)), PRESENCE, field, 0)
-    slots = slots_for(vocabulary.ids, terms, terms + min(text_terms // 16, 1 << 15), salt)
+        number = hash_bytes(padded_names, start, names.offsets[field + 1] - start, uint64(NUMBER))
+        _define(vocabulary, 2 * field + 1, number, NUMBER, field, 0, 0)
+        _define(vocabulary, 2 * field + 2, scramble(number + uint64(PRESENCE)), PRESENCE, field, 0, 0)
+    term_of, terms = _number_spans(spans, cells, whole_up_to, vocabulary, 1 + 2 * fields, salt)
 
-    end = 0
+    latest, text_at, end = np.zeros(terms, np.uint32), cells.texts.offsets, 0
     for row in range(rows):
         row_start = end
         end = _count(counts, latest, 0, 1.0, row_start, end)
@@ -174,50 +151,24 @@ def _parse_fields(
                 end = _count(counts, latest, 2 * field + 1, block[row, field], row_start, end)
                 end = _count(counts, latest, 2 * field + 2, 1.0, row_start, end)
         for cell in range(cells.offsets[row], cells.offsets[row + 1]) if cell_count else range(0):
-            field, size = int64(cells.fields[cell]), text_at[cell + 1] - text_at[cell]
-            if size:
-                length = fold(utf8[text_at[cell] : text_at[cell + 1]], alphabet, folded)
-                if length == MALFORMED:
-                    return vocabulary, counts, cell
-                spans = find_words(folded, length, edges)
-                if 2 * (terms + spans + 1) > len(slots):
-                    slots = slots_for(vocabulary.ids, terms, terms + spans + 1, salt)
-                for kind in range(WORD, CATEGORY + 1 if categories and size <= CATEGORY_BYTES else CATEGORY):
-                    if kind == CATEGORY:
-                        spans, edges[0], edges[1] = (
-                            1,
-                            0,
-                            append(utf8, text_at[cell], text_at[cell + 1], folded, 0),
-                        )
-                    terms, end = _count_spans(
-                        folded,
-                        edges,
-                        spans,
-                        kind,
-                        field,
-                        vocabulary,
-                        counts,
-                        slots,
-                        latest,
-                        salt,
-                        terms,
-                        row_start,
-                        end,
-                    )
+            field = int64(cells.fields[cell])
+            if text_at[cell + 1] > text_at[cell]:
+                for span in range(uint64(spans.firsts[cell]), uint64(spans.firsts[cell + 1])):
+                    end = _count(counts, latest, term_of[span], 1.0, row_start, end)
             elif np.isnan(cells.numbers[cell]):
                 continue
             else:
                 end = _count(counts, latest, 2 * field + 1, cells.numbers[cell], row_start, end)
             end = _count(counts, latest, 2 * field + 2, 1.0, row_start, end)
         counts.offsets[row + 1] = end
-    return _trim(vocabulary, terms), counts, -1
+    return _trim(vocabulary, terms), counts, ALL_VALID
 
 
 @inlined
 def _append_decimal(number: int, out: np.ndarray, end: int) -> int:
-    digits = 1
-    while number >= 10**digits:
-        digits += 1
+    digits, rest = 1, number // 10
+    while rest:
+        digits, rest = digits + 1, rest // 10
     for i in range(digits):
         out[end + digits - 1 - i] = ord("0") + number % 10
         number //= 10
@@ -229,11 +180,10 @@ def _parse_sparse(
     offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int, salt: int
 ) -> tuple[Vocabulary, Counts]:
     rows, most_terms = len(offsets) - 1, 1 + min(width, len(columns))
-    vocabulary, counts = _allocate(rows, most_terms, rows + len(columns), 10 * most_terms)
-    ids, _, _, spelling, spelt_at = vocabulary
+    vocabulary, counts = _allocate(rows, most_terms, rows + len(columns), np.empty(10 * most_terms, np.uint8))
     latest = np.zeros(most_terms, np.uint32)
-    terms, end = int64(1), 0
-    slots = slots_for(ids, terms, most_terms, salt)
+    terms, end, spelt = int64(1), 0, 0
+    slots = slots_for(vocabulary.ids, terms, most_terms, salt)
     for row in range(rows):
         row_start = end
         end = _count(counts, latest, 0, 1.0, row_start, end)
@@ -241,12 +191,12 @@ def _parse_sparse(
             if values[at] == 0 or np.isnan(values[at]):
                 continue
             feature = scramble(uint64(columns[at]) | uint64(COLUMN) << uint64(32))
-            slot = find_slot(slots, ids, feature, salt)
+            slot = find_slot(slots, vocabulary.ids, feature, salt)
             if not slots[slot]:
-                spelt_end = _append_decimal(int64(columns[at]), spelling, spelt_at[terms])
-                _define(vocabulary, terms, feature, COLUMN, 0, spelt_end)
+                start, spelt = spelt, _append_decimal(int64(columns[at]), vocabulary.spelling, spelt)
+                _define(vocabulary, terms, feature, COLUMN, 0, start, spelt)
                 terms += 1
-                slots[slot] = uint32(terms)
+                slots[slot] = terms
             end = _count(counts, latest, int64(slots[slot]) - 1, values[at], row_start, end)
         counts.offsets[row + 1] = end
     return _trim(vocabulary, terms), counts
@@ -260,41 +210,39 @@ def _position_names(columns: int) -> Strings:
 def parse(examples: Examples, *, with_block: bool = True) -> Parsed:
     """Without `with_block`, the block's columns enter the vocabulary but not the counts."""
     if isinstance(examples, Sparse):
-        return Parsed(
-            _NO_NAMES,
-            *_parse_sparse(examples.offsets, examples.columns, examples.values, examples.width, SALT),
-        )
+        arrays = examples.offsets, examples.columns, examples.values
+        return Parsed(_NO_NAMES, *_parse_sparse(*arrays, examples.width, SALT))
     return _parse_with_names(examples, with_block)
 
 
 def _parse_with_names(examples: Fields, with_block: bool) -> Parsed:
     block, cells = examples.block, examples.cells
-    names = _position_names(block.shape[1]) if examples.layout == Layout.ARRAY else Strings.of(examples.names)
+    names = _position_names(block.shape[1]) if examples.layout == Layout.ARRAY else packed_names(examples.names)
     block = frozen(block, np.float64) if with_block and block.size else NO_BLOCK
-    categories = examples.layout != Layout.DOCUMENTS
+    whole_up_to = 0 if examples.layout == Layout.DOCUMENTS else CATEGORY_BYTES
     alphabet = alphabet_for(cells.texts.utf8)
-    vocabulary, counts, malformed = _parse_fields(
-        examples.rows, names, block, cells, categories, alphabet, SALT
-    )
-    if malformed >= 0:
+    vocabulary, counts, malformed = _parse_fields(examples.rows, names, block, cells, whole_up_to, alphabet, SALT)
+    if malformed != ALL_VALID:
         field = examples.names[cells.fields[malformed]]
         raise InvalidInput(f"row {run_of(cells.offsets, malformed)}, field {field!r}: the text is not UTF-8")
     return Parsed(names, vocabulary, counts)
 
 
 @kernel
-def spell_names(parsed: Parsed, terms: np.ndarray) -> Strings:
-    """The full names of some terms."""
-    (field_names, field_at), (_, kinds, fields, spelling, spelt_at), _ = parsed
+def spell_names(parsed: Parsed, terms: np.ndarray, with_field: bool = True) -> Strings:
+    """The full names of some terms, or only what follows their field and mark."""
+    (field_names, field_at), (_, kinds, origins, spelling), _ = parsed
     size = 0
     for term in terms:
-        size += field_at[fields[term] + 1] - field_at[fields[term]] + 1 + spelt_at[term + 1] - spelt_at[term]
+        field = origins[term, _FIELD]
+        size += field_at[field + 1] - field_at[field] + 1 + min(int64(origins[term, _STOP]) - origins[term, _START], SPELLING_BYTES)
     names = Strings(np.empty(size, np.uint8), np.zeros(len(terms) + 1, np.int64))
     end = 0
     for i, term in enumerate(terms):
-        end = append(field_names, field_at[fields[term]], field_at[fields[term] + 1], names.utf8, end)
-        if MARKS[kinds[term]]:
+        field, start, stop = origins[term, _FIELD], int64(origins[term, _START]), int64(origins[term, _STOP])
+        if with_field:
+            end = append(field_names, field_at[field], field_at[field + 1], names.utf8, end)
             names.utf8[end] = MARKS[kinds[term]]
-            end += 1
-        names.offsets[i + 1] = end = append(spelling, spelt_at[term], spelt_at[term + 1], names.utf8, end)
+            end += MARKS[kinds[term]] != 0
+        names.offsets[i + 1] = end = append(spelling, start, min(stop, start + SPELLING_BYTES), names.utf8, end)
     return Strings(names.utf8[:end], names.offsets)

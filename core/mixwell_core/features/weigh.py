@@ -84,11 +84,11 @@ def weigh(
                 if columns[term // 2] == ABSENT:
                     continue
                 at = columns[term // 2] * moments.MOMENT_COUNT
-                m = moments.read(table, at, 1)
-                centre, spread = moments.level(m, True)
-                weight = float32(moments.deviations(m, centre, spread, value))
+                m = moments.read(table, at)
+                by = moments.scaling(m)
+                weight = float32(moments.deviations(m, by, value))
                 if learn:
-                    moments.write(table, at, 1, moments.observe(m, centre, spread, value, True))
+                    moments.write(table, at, moments.learn(m, by, value, frequency[term]))
             else:
                 weight = float32(min(max(value, -LARGEST_VALUE), LARGEST_VALUE))
             out.rows[end], out.values[end], is_word[end] = rows[term], weight, kind == WORD

@@ -1,16 +1,27 @@
 """The tokeniser. It folds a text into lower-case words with zero bytes between, then finds their edges."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import int64, uint8, uint64
 
+from mixwell_core.examples import Strings
 from mixwell_core.features.alphabet import IGNORED, LETTER, MAX_GROWTH, SYMBOL, UNSPACED, Alphabet
-from mixwell_core.intrinsics import nonzero_mask, trailing_zeros
+from mixwell_core.intrinsics import count_ones, nonzero_mask, store_positions
 from mixwell_core.jit import inlined, kernel
 
-MALFORMED = -1
+MALFORMED = ALL_VALID = -1
 PADDING = 128  # vector loads run past the end of a folded text
 # An unspaced character is written alone and in two pairs, with two separators.
 FOLD_GROWTH = 3 * MAX_GROWTH + 1
+
+
+class Spans(NamedTuple):
+    """Text t has the spans firsts[t]:firsts[t + 1], and span i is data[edges[2i]:edges[2i + 1]]."""
+
+    data: np.ndarray  # uint8, with PADDING after the last span
+    edges: np.ndarray  # uint32
+    firsts: np.ndarray  # int64
 
 
 @inlined
@@ -99,19 +110,54 @@ def fold(text: np.ndarray, alphabet: Alphabet, out: np.ndarray) -> int:
     return len(text) if any_bits < 128 else _fold_unicode(text, alphabet, out)
 
 
-@kernel
-def find_words(folded: np.ndarray, length: int, edges: np.ndarray) -> int:
-    """Count the words; word i is folded[edges[2i]:edges[2i + 1]]. `edges` must hold length + 1 numbers."""
-    found = uint64(0)
+@inlined
+def _find_words(folded: np.ndarray, start: int, stop: int, edges: np.ndarray, found: int) -> int:
+    """Append where each word of folded[start:stop] begins and ends to edges[:found]. Returns the new count."""
     inside = uint64(0)
-    for block in range(0, length + 1, 64):
+    for block in range(start, stop + 1, 64):
         letters = nonzero_mask(folded, block)
-        if length - block < 64:
-            letters &= (uint64(1) << uint64(length - block)) - uint64(1)
+        if stop - block < 64:
+            letters &= (uint64(1) << uint64(stop - block)) - uint64(1)
         changes = letters ^ (letters << uint64(1) | inside)
         inside = letters >> uint64(63)
-        while changes:
-            edges[found] = block + trailing_zeros(changes)
-            found += uint64(1)
-            changes &= changes - uint64(1)
-    return int64(found) // 2
+        for part in range(0, 64, 16):
+            bits = changes >> uint64(part) & uint64(0xFFFF)
+            store_positions(edges, found, block + part, bits)
+            found += count_ones(bits)
+    return found
+
+
+@inlined
+def with_room(array: np.ndarray, used: int, extra: int) -> np.ndarray:
+    if used + extra <= len(array):
+        return array
+    larger = np.empty(max(used + extra, 2 * len(array)), array.dtype)
+    append(array, 0, used, larger, 0)
+    return larger
+
+
+@kernel
+def split_words(texts: Strings, whole_up_to: int, alphabet: Alphabet) -> tuple[Spans, int]:
+    """The words of each text and then, if it has at most `whole_up_to` bytes, the text itself.
+
+    Also returns the first text that is not UTF-8, or ALL_VALID.
+    """
+    utf8, offsets = texts
+    data, edges = np.empty(len(utf8) * 5 // 4 + PADDING, np.uint8), np.empty(len(utf8) // 2 + 64, np.uint32)
+    firsts = np.zeros(len(offsets), np.int64)
+    end = found = 0
+    for text in range(len(offsets) - 1):
+        start, stop = offsets[text], offsets[text + 1]
+        if stop > start:
+            data = with_room(data, end, (FOLD_GROWTH + 1) * (stop - start) + PADDING)
+            edges = with_room(edges, found, 2 * (stop - start) + 64)
+            length = fold(utf8[start:stop], alphabet, data[end:])
+            if length == MALFORMED:
+                return Spans(data, edges, firsts), text
+            found = _find_words(data, end, end + length, edges, found)
+            end += length
+            if stop - start <= whole_up_to:
+                edges[found], edges[found + 1] = end, end + stop - start
+                end, found = append(utf8, start, stop, data, end), found + 2
+        firsts[text + 1] = found // 2
+    return Spans(data, edges, firsts), ALL_VALID

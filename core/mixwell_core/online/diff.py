@@ -98,7 +98,7 @@ class Diff:
             and _within(self.variances, 1e-37, 1),
             "moments": all(
                 table.shape == (len(self.column_ids), MOMENT_COUNT)
-                and _within(table, -2 * LARGEST, LARGEST**3)
+                and _within(table, -(LARGEST**2.5), LARGEST**2.5)
                 and _within(table[:, :2], 0, _LARGEST_COUNT)
                 for table in (self.moments, self.base_moments)
             ),

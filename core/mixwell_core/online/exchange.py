@@ -153,7 +153,7 @@ def apply_weights(
 def rebase_moments(columns: np.ndarray, merged: np.ndarray, base: np.ndarray, current: np.ndarray) -> None:
     for source, column in enumerate(columns):
         at = column * moments.MOMENT_COUNT
-        onto = moments.read(merged, source * moments.MOMENT_COUNT, 1)
+        onto = moments.read(merged, source * moments.MOMENT_COUNT)
         moments.write(
-            current, at, 1, moments.rebase(onto, moments.read(current, at, 1), moments.read(base, at, 1))
+            current, at, moments.rebase(onto, moments.read(current, at), moments.read(base, at))
         )

@@ -12,7 +12,8 @@ def grown(array: np.ndarray, length: int) -> np.ndarray:
     """`array` if it has that length, else a copy with room to spare and zeros at its end."""
     if length <= len(array):
         return array
-    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    # Pages that are never written cost nothing, but each growth copies: small arrays grow in large steps.
+    larger = np.zeros((max(length, (4 if len(array) < 1 << 18 else 2) * len(array)), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
 

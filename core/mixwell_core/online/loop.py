@@ -11,7 +11,7 @@ import numpy as np
 from numba import float32, uint64
 
 from mixwell_core.features.weigh import Vectors
-from mixwell_core.intrinsics import load, multiply_add, splat, store, total
+from mixwell_core.intrinsics import load, multiply_add, prefetch, splat, store, total
 from mixwell_core.jit import inlined, kernel, reordered_kernel
 from mixwell_core.online.rules import Rule, classifier_loss, has_variances, regressor_loss, step
 
@@ -66,12 +66,14 @@ def _score(
     means, _, stride = weights
     labels, width = by_label.shape
     start, stop = uint64(sparse.offsets[example]), uint64(sparse.offsets[example + 1])
+    for entry in range(stop, uint64(sparse.offsets[min(example + 2, len(sparse.offsets) - 1)])):
+        prefetch(means, sparse.rows[entry] * stride)
+        prefetch(means, sparse.rows[entry] * stride + labels - 1)
     for first in range(0, labels, LANES):
         sums = splat(float32(0))
         for entry in range(start, stop):
-            sums = multiply_add(
-                load(means, sparse.rows[entry] * stride + first), splat(sparse.values[entry]), sums
-            )
+            row = load(means, sparse.rows[entry] * stride + first)
+            sums = multiply_add(row, splat(sparse.values[entry]), sums)
         store(scores, first, sums)
     for label in range(labels if width else 0):
         sums = splat(float32(0))

@@ -89,9 +89,9 @@ def _merge_moments(columns: np.ndarray, count: int, after: np.ndarray, before: n
     begun = np.zeros(count, np.bool_)
     for source, column in enumerate(columns):
         at, source_at = column * moments.MOMENT_COUNT, source * moments.MOMENT_COUNT
-        base = moments.read(before, source_at, 1)
-        so_far = moments.read(merged, at, 1) if begun[column] else base
-        moments.write(merged, at, 1, moments.rebase(so_far, moments.read(after, source_at, 1), base))
+        base = moments.read(before, source_at)
+        so_far = moments.read(merged, at) if begun[column] else base
+        moments.write(merged, at, moments.rebase(so_far, moments.read(after, source_at), base))
         begun[column] = True
     return merged.reshape(count, moments.MOMENT_COUNT)
 

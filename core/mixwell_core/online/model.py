@@ -107,7 +107,7 @@ class Model:
         if isinstance(targets, Labels):
             slots = self._slots(targets)
         else:
-            numbers, spreads = moments.scale_targets(targets, current.moments[0], not self._raw)
+            numbers, spreads = moments.scale_targets(targets, current.moments[0], self.examples, not self._raw)
         batch = self._adapted(batch)
         sparse, dense = self._vectors(batch, learn=True)
         loop.learn(self._rule, current.weights, current.label_counts, sparse, dense, slots, numbers, spreads)
@@ -214,7 +214,7 @@ class Model:
         if self._raw:
             np.clip(block, -LARGEST_VALUE, LARGEST_VALUE, out=values[:, :width])
         else:
-            moments.standardise_block(block, self.state.current.moments, columns, learn, values)
+            moments.standardise_block(block, self.state.current.moments, columns, self.examples, learn, values)
         return loop.Dense(rows, values)
 
     def _check_familiar(self, examples: Examples, presence_rows: np.ndarray) -> None:
