@@ -11,6 +11,8 @@ Kind = Literal["classifier", "regressor"]
 Method = Literal["perceptron", "pa", "pa1", "pa2", "cw", "arow", "nherd"]
 Positive = Annotated[float, Field(gt=0, le=1e39)]
 MAX_NAME_LENGTH = 200
+# Noise throws PA1 and PA2 about unless c is small. At 2, AROW learns as well on many workers as on one.
+_DEFAULT_C = {"pa1": 0.01, "pa2": 0.01, "arow": 2.0}
 
 
 def check_model_name(name: object) -> None:
@@ -45,8 +47,7 @@ class Settings(pydantic.BaseModel):
 class ModelSpec(Settings):
     kind: Kind
     method: Annotated[Method, pydantic.BeforeValidator(_lower_case)] = "arow"
-    # PA1 and PA2 need a far smaller c than the others before noise stops throwing them about.
-    c: Positive = Field(default_factory=lambda given: 0.01 if given.get("method") in ("pa1", "pa2") else 1.0)
+    c: Positive = Field(default_factory=lambda given: _DEFAULT_C.get(given.get("method", ""), 1.0))
     epsilon: Annotated[float, Field(ge=0)] = 0.1
     learning_rate: Positive | None = None
     features: Literal["auto", "raw"] = "auto"

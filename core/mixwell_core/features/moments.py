@@ -2,7 +2,7 @@
 
 - The least and the greatest value are held out, so one wild value is harmless even in the first row.
 - A value enters clipped to CLIP deviations, which bounds the harm of further ones.
-- SHIFT_RUN far values in a row mean that the level has moved: a new era starts, with fresh statistics.
+- SHIFT_RUN clipped values in a row mean that the level has moved: a new era starts, with fresh statistics.
 
 Every value enters the sums. The centre and spread, which cost a division and a root, are settled from them
 after each of the first YOUNG values, and then after every PERIOD-th example that has the column.
@@ -19,8 +19,9 @@ from mixwell_core.jit import inlined, kernel
 CLIP = 10.0
 WARM_UP = 16  # up to this many values, those held out count as well
 YOUNG, PERIOD = 128, 32
-SHIFT_DEVIATIONS, SHIFT_RUN = 5.0, 32
+SHIFT_RUN = 32
 LARGEST = 1e100  # squares and their sums stay finite
+_SUSPECT_RUN = 3
 _TILE = 32
 
 
@@ -56,7 +57,9 @@ def read(table: np.ndarray, at: int, step: int = 1) -> Moments:
     def field(number: int) -> float:
         return table[uint64(at + number * step)]
 
-    return Moments(field(0), field(1), field(2), field(3), field(4), field(5), field(6), field(7), field(8), field(9))
+    return Moments(
+        field(0), field(1), field(2), field(3), field(4), field(5), field(6), field(7), field(8), field(9)
+    )
 
 
 @inlined
@@ -85,7 +88,7 @@ def observe(m: Moments, reach: float, x: float) -> Moments:
     enters, begins = m.values >= 2, m.values == 0
     step = min(max(min(max(x, m.least), m.greatest) - m.centre, -reach), reach) if enters else 0.0
     # A flag or a code that merely switches repeats an extreme; a level that has moved does not.
-    far = (abs(x - m.centre) > reach * (SHIFT_DEVIATIONS / CLIP)) & (x != m.least) & (x != m.greatest)
+    far = (abs(x - m.centre) > reach) & (x != m.least) & (x != m.greatest)
     return Moments(
         m.values + 1.0,
         m.entered + 1.0 if enters else m.entered,
@@ -114,11 +117,15 @@ def settle(m: Moments, latest: float, robust: bool = True) -> Moments:
     whole = (m.values < WARM_UP) | (not robust)
     low, high = (m.least - m.centre, m.greatest - m.centre) if whole else (0.0, 0.0)
     share = 1.0 / max(m.entered + (2.0 if whole else 0.0), 1.0)
-    centre = m.centre + (m.first + low + high) * share
-    shift = centre - m.centre
+    shift = (m.first + low + high) * share
     spread = np.sqrt(max((m.second + low * low + high * high) * share - shift * shift, 0.0))
+    # The sums are taken about the centre, so a wild value that is held out must never pull it away.
+    tamer = m.least if abs(m.least) <= abs(m.greatest) else m.greatest
+    centre = m.centre + m.first / m.entered if m.entered else tamer
     first, second = _sums_about(m, centre)
-    return Moments(m.values, m.entered, first, max(second, 0.0), m.least, m.greatest, m.run, centre, spread, m.era)
+    return Moments(
+        m.values, m.entered, first, max(second, 0.0), m.least, m.greatest, m.run, centre, spread, m.era
+    )
 
 
 @inlined
@@ -128,10 +135,18 @@ def _sums_about(m: Moments, centre: float) -> tuple[float, float]:
 
 
 @inlined
-def learn(m: Moments, by: Scaling, x: float, seen: int) -> Moments:
-    """`seen` counts the examples that had this column, the one with x included."""
-    m = observe(m, by.reach, x)
-    return settle(m, x) if is_due(m, seen) else m
+def _unless_shifting(observed: Moments, standardised: float) -> float:
+    """While the level is moving, values say nothing, and learning from them would drag their weights to zero."""
+    return standardised if observed.run < _SUSPECT_RUN else 0.0
+
+
+@inlined
+def learn(m: Moments, x: float, seen: int) -> tuple[float, Moments]:
+    """The value to learn from, and the new moments. `seen` counts the examples with this column, x's included."""
+    by = scaling(m)
+    observed = observe(m, by.reach, x)
+    value = _unless_shifting(observed, deviations(m, by, x))
+    return value, settle(observed, x) if is_due(observed, seen) else observed
 
 
 @inlined
@@ -142,7 +157,10 @@ def rebase(onto: Moments, after: Moments, before: Moments) -> Moments:
     if onto == before or after.era > onto.era:
         return after
     kept = 0.0 if before.era < after.era else 1.0
-    (new_first, new_second), (old_first, old_second) = _sums_about(after, onto.centre), _sums_about(before, onto.centre)
+    (new_first, new_second), (old_first, old_second) = (
+        _sums_about(after, onto.centre),
+        _sums_about(before, onto.centre),
+    )
     joint = Moments(
         max(onto.values + after.values - kept * before.values, 2.0),
         max(onto.entered + after.entered - kept * before.entered, 0.0),
@@ -188,14 +206,19 @@ def standardise_block(
             _place(tile, j, read(flat, columns[first + j] * MOMENT_COUNT))
         for row in range(rows):
             source, target = row * width + first, row * out.shape[1] + first
-            for line in range(0, _TILE, 8):  # the rows of a wide block lie too far apart for the hardware to guess
+            for line in range(
+                0, _TILE, 8
+            ):  # the rows of a wide block lie too far apart for the hardware to guess
                 prefetch(numbers, source + 8 * width + line)
                 prefetch(results, target + 8 * out.shape[1] + line)
             for j in range(count):
                 m, by, x = read(tile, j, _TILE), _scaling_in(tile, j), float64(numbers[uint64(source + j)])
-                results[uint64(target + j)] = deviations(m, by, x)
+                value = deviations(m, by, x)
                 if learning:
-                    write(tile, j, observe(m, by.reach, x), _TILE, _OBSERVED)
+                    m = observe(m, by.reach, x)
+                    write(tile, j, m, _TILE, _OBSERVED)
+                    value = _unless_shifting(m, value)
+                results[uint64(target + j)] = value
             if learning and (any_young or (seen + row + 1) % PERIOD == 0):
                 any_young = False
                 for j in range(count):
@@ -208,14 +231,15 @@ def standardise_block(
 
 
 @kernel
-def scale_targets(targets: np.ndarray, moments: np.ndarray, seen: int, standardise: bool) -> tuple[np.ndarray, np.ndarray]:
+def scale_targets(
+    targets: np.ndarray, moments: np.ndarray, seen: int, standardise: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Learn the targets. Returns them as the learner sees them, and their deviation so far in those units."""
     scaled, spreads = np.empty(len(targets)), np.ones(len(targets))
     m = read(moments, 0)
     for row, target in enumerate(targets):
         if standardise:
-            by = scaling(m)
-            scaled[row], m = deviations(m, by, target), learn(m, by, target, seen + row + 1)
+            scaled[row], m = learn(m, target, seen + row + 1)
         else:
             m = settle(observe(m, LARGEST, target), target, False)
             scaled[row], spreads[row] = target, m.spread

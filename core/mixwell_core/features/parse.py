@@ -11,7 +11,18 @@ import numpy as np
 from numba import int64, uint64
 
 from mixwell_core.errors import InvalidInput
-from mixwell_core.examples import NO_BLOCK, Cells, Examples, Fields, Layout, Sparse, Strings, frozen, packed_names, run_of
+from mixwell_core.examples import (
+    NO_BLOCK,
+    Cells,
+    Examples,
+    Fields,
+    Layout,
+    Sparse,
+    Strings,
+    frozen,
+    packed_names,
+    run_of,
+)
 from mixwell_core.features.alphabet import Alphabet, alphabet_for
 from mixwell_core.features.ids import SALT, find_slot, hash_bytes, home_slot, scramble, slots_for
 from mixwell_core.features.words import ALL_VALID, PADDING, Spans, append, split_words
@@ -53,9 +64,13 @@ class Parsed(NamedTuple):
 
 @inlined
 def _allocate(rows: int, terms: int, entries: int, spelling: np.ndarray) -> tuple[Vocabulary, Counts]:
-    vocabulary = Vocabulary(np.empty(terms, np.uint64), np.empty(terms, np.uint8), np.empty((terms, 3), np.uint32), spelling)
+    vocabulary = Vocabulary(
+        np.empty(terms, np.uint64), np.empty(terms, np.uint8), np.empty((terms, 3), np.uint32), spelling
+    )
     _define(vocabulary, 0, uint64(BIAS_ID), BIAS, 0, 0, 0)
-    return vocabulary, Counts(np.zeros(rows + 1, np.int64), np.empty(entries + 1, np.uint32), np.empty(entries + 1))
+    return vocabulary, Counts(
+        np.zeros(rows + 1, np.int64), np.empty(entries + 1, np.uint32), np.empty(entries + 1)
+    )
 
 
 @inlined
@@ -65,7 +80,9 @@ def _trim(vocabulary: Vocabulary, terms: int) -> Vocabulary:
 
 
 @inlined
-def _define(vocabulary: Vocabulary, term: int, feature: uint64, kind: int, field: int, start: int, stop: int) -> None:
+def _define(
+    vocabulary: Vocabulary, term: int, feature: uint64, kind: int, field: int, start: int, stop: int
+) -> None:
     at, origins = uint64(term), vocabulary.origins
     vocabulary.ids[at], vocabulary.kinds[at] = feature, kind
     origins[at, _FIELD], origins[at, _START], origins[at, _STOP] = field, start, stop
@@ -114,7 +131,15 @@ def _number_spans(
                 span, slot = uint64(first + i), find_slot(slots, ids, hashes[i], salt)
                 if not slots[slot]:
                     kind = CATEGORY if first + i == category else WORD
-                    _define(vocabulary, terms, hashes[i], kind, field, edges[span + span], edges[span + span + uint64(1)])
+                    _define(
+                        vocabulary,
+                        terms,
+                        hashes[i],
+                        kind,
+                        field,
+                        edges[span + span],
+                        edges[span + span + uint64(1)],
+                    )
                     terms += 1
                     slots[slot] = terms
                 term_of[span] = slots[slot] - 1
@@ -123,7 +148,13 @@ def _number_spans(
 
 @kernel
 def _parse_fields(
-    rows: int, names: Strings, block: np.ndarray, cells: Cells, whole_up_to: int, alphabet: Alphabet, salt: int
+    rows: int,
+    names: Strings,
+    block: np.ndarray,
+    cells: Cells,
+    whole_up_to: int,
+    alphabet: Alphabet,
+    salt: int,
 ) -> tuple[Vocabulary, Counts, int]:
     """Also returns the first cell that is not UTF-8, or ALL_VALID."""
     spans, malformed = split_words(cells.texts, whole_up_to, alphabet)
@@ -217,11 +248,15 @@ def parse(examples: Examples, *, with_block: bool = True) -> Parsed:
 
 def _parse_with_names(examples: Fields, with_block: bool) -> Parsed:
     block, cells = examples.block, examples.cells
-    names = _position_names(block.shape[1]) if examples.layout == Layout.ARRAY else packed_names(examples.names)
+    names = (
+        _position_names(block.shape[1]) if examples.layout == Layout.ARRAY else packed_names(examples.names)
+    )
     block = frozen(block, np.float64) if with_block and block.size else NO_BLOCK
     whole_up_to = 0 if examples.layout == Layout.DOCUMENTS else CATEGORY_BYTES
     alphabet = alphabet_for(cells.texts.utf8)
-    vocabulary, counts, malformed = _parse_fields(examples.rows, names, block, cells, whole_up_to, alphabet, SALT)
+    vocabulary, counts, malformed = _parse_fields(
+        examples.rows, names, block, cells, whole_up_to, alphabet, SALT
+    )
     if malformed != ALL_VALID:
         field = examples.names[cells.fields[malformed]]
         raise InvalidInput(f"row {run_of(cells.offsets, malformed)}, field {field!r}: the text is not UTF-8")
@@ -229,13 +264,18 @@ def _parse_with_names(examples: Fields, with_block: bool) -> Parsed:
 
 
 @kernel
-def spell_names(parsed: Parsed, terms: np.ndarray, with_field: bool = True) -> Strings:
+def spell_names(parsed: Parsed, terms: np.ndarray, with_field: bool) -> Strings:
     """The full names of some terms, or only what follows their field and mark."""
     (field_names, field_at), (_, kinds, origins, spelling), _ = parsed
     size = 0
     for term in terms:
         field = origins[term, _FIELD]
-        size += field_at[field + 1] - field_at[field] + 1 + min(int64(origins[term, _STOP]) - origins[term, _START], SPELLING_BYTES)
+        size += (
+            field_at[field + 1]
+            - field_at[field]
+            + 1
+            + min(int64(origins[term, _STOP]) - origins[term, _START], SPELLING_BYTES)
+        )
     names = Strings(np.empty(size, np.uint8), np.zeros(len(terms) + 1, np.int64))
     end = 0
     for i, term in enumerate(terms):
@@ -244,5 +284,7 @@ def spell_names(parsed: Parsed, terms: np.ndarray, with_field: bool = True) -> S
             end = append(field_names, field_at[field], field_at[field + 1], names.utf8, end)
             names.utf8[end] = MARKS[kinds[term]]
             end += MARKS[kinds[term]] != 0
-        names.offsets[i + 1] = end = append(spelling, start, min(stop, start + SPELLING_BYTES), names.utf8, end)
+        names.offsets[i + 1] = end = append(
+            spelling, start, min(stop, start + SPELLING_BYTES), names.utf8, end
+        )
     return Strings(names.utf8[:end], names.offsets)

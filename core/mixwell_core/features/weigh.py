@@ -85,10 +85,10 @@ def weigh(
                     continue
                 at = columns[term // 2] * moments.MOMENT_COUNT
                 m = moments.read(table, at)
-                by = moments.scaling(m)
-                weight = float32(moments.deviations(m, by, value))
                 if learn:
-                    moments.write(table, at, moments.learn(m, by, value, frequency[term]))
+                    value, m = moments.learn(m, value, frequency[term])
+                    moments.write(table, at, m)
+                weight = float32(value if learn else moments.deviations(m, moments.scaling(m), value))
             else:
                 weight = float32(min(max(value, -LARGEST_VALUE), LARGEST_VALUE))
             out.rows[end], out.values[end], is_word[end] = rows[term], weight, kind == WORD

@@ -154,6 +154,4 @@ def rebase_moments(columns: np.ndarray, merged: np.ndarray, base: np.ndarray, cu
     for source, column in enumerate(columns):
         at = column * moments.MOMENT_COUNT
         onto = moments.read(merged, source * moments.MOMENT_COUNT)
-        moments.write(
-            current, at, moments.rebase(onto, moments.read(current, at), moments.read(base, at))
-        )
+        moments.write(current, at, moments.rebase(onto, moments.read(current, at), moments.read(base, at)))

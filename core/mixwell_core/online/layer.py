@@ -13,7 +13,9 @@ def grown(array: np.ndarray, length: int) -> np.ndarray:
     if length <= len(array):
         return array
     # Pages that are never written cost nothing, but each growth copies: small arrays grow in large steps.
-    larger = np.zeros((max(length, (4 if len(array) < 1 << 18 else 2) * len(array)), *array.shape[1:]), array.dtype)
+    larger = np.zeros(
+        (max(length, (4 if len(array) < 1 << 18 else 2) * len(array)), *array.shape[1:]), array.dtype
+    )
     larger[: len(array)] = array
     return larger
 

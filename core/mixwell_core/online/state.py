@@ -110,6 +110,10 @@ class State:
     def apply(self, merged: Diff, sealed: Diff | None = None) -> None:
         """Move the base by a merge of which `sealed` was a part. What was learnt since sealing is kept."""
         base, current = self.base, self.current
+        # 1, 1.0 and True are one label, which every replica spells as the merge does.
+        for label in merged.labels:
+            if label in self.slot_of:
+                self.labels[self.slot_of[label]] = label
         rows, columns, slots = self._locate(merged)
         entries = own = self._entries(merged, rows, slots)
         sealed_as = np.full(self.names.count, exchange.NOT_SEALED)
@@ -136,11 +140,6 @@ class State:
         rows = positions_of(self.features, diff.ids.copy(), True)
         columns = positions_of(self.columns, diff.column_ids.copy(), True)
         self.names.extend(take_strings(diff.names, diff.name_offsets, self.newcomers(rows)))
-        for label in diff.labels:
-            if (
-                label in self.slot_of
-            ):  # 1, 1.0 and True are one label: every replica takes the merge's spelling
-                self.labels[self.slot_of[label]] = label
         self.add_labels(diff.labels)
         self.fit(self.base)
         self.fit(self.current)

@@ -5,7 +5,7 @@ import numpy as np
 from mixwell_core.examples import Cells, Examples, Fields, Labels, Layout, Sparse, Strings, Targets, frozen
 from mixwell_core.online.diff import Diff
 from mixwell_core.online.merge import merge
-from mixwell_core.online.model import Model, prepare
+from mixwell_core.online.model import Model
 from mixwell_core.spec import ModelSpec
 
 
@@ -27,8 +27,8 @@ def warm_up() -> None:
     for examples in inputs:
         for kind, target in targets.items():
             model = Model(ModelSpec.of(kind=kind))
-            model.learn(prepare(examples), target)
-            model.predict(prepare(examples))
+            model.learn(model.prepare(examples), target)
+            model.predict(model.prepare(examples))
             sealed = model.seal()
             model.apply(Diff.from_bytes(merge([sealed]).to_bytes(), "a merge"), sealed)
             model.whole_base()

@@ -5,7 +5,7 @@ words, so they do not depend on how the documents were cut.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 from unicodedata import normalize
 
@@ -21,7 +21,7 @@ from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.batch.worker import Here
 from mixwell_core.errors import InvalidInput
 from mixwell_core.examples import Strings, check_offsets, documents_of, frozen
-from mixwell_core.features.parse import WORD, Parsed, parse
+from mixwell_core.features.parse import WORD, Parsed, parse, spell_names
 from mixwell_core.features.weigh import word_weight
 from mixwell_core.jit import kernel
 
@@ -72,9 +72,10 @@ def spell_words(here: Here, parts: list[Parsed], ids: np.ndarray) -> tuple[list[
         found = _positions(parsed, ids)
         new = np.flatnonzero(~spelt[found])
         spelt[found] = True
-        text, ends = parsed.vocabulary.spelling.tobytes(), parsed.vocabulary.spelt_at
+        utf8, ends = spell_names(parsed, new, False)
+        text = utf8.tobytes()
         positions += found[new].tolist()
-        spans = zip(ends[new].tolist(), ends[new + 1].tolist(), strict=True)
+        spans = pairwise(ends.tolist())
         words += [normalize("NFC", text[start:stop].decode(errors="ignore")) for start, stop in spans]
     return positions, words
 
