@@ -125,9 +125,7 @@ def _flattened(name: str, value: Any, row: int, depth: int) -> Iterator[tuple[st
     """Nested dicts get dotted names. A list's strings share its name, and its other items get their position."""
     if depth > MAX_NESTING:
         raise LimitExceeded(f"row {row}, field {name[:60]!r}: values may nest {MAX_NESTING} deep at most")
-    if isinstance(value, str):
-        yield name, value
-    elif type(value) is int and abs(value) < 1e300:
+    if isinstance(value, str) or (type(value) is int and abs(value) < 1e300):
         yield name, value
     elif is_missing(value):
         return
