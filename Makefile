@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 STUBS_TO ?= proto
 
-.PHONY: demo test lint stubs check-stubs bench
+.PHONY: demo test lint stubs check-stubs check-install bench
 
 demo: $(VENV)/has-mixwell
 	$(BIN)/mixwell demo
@@ -19,6 +19,9 @@ lint: $(VENV)/has-lint check-stubs
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-install:
+	PYTHON=$(PYTHON) tests/check-install.sh
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks.online
