@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mixwell_cli.batch import print_jobs
 from mixwell_cli.options import Json, connected, option
 from mixwell_cli.output import note, print_json, print_table
 
@@ -40,7 +41,7 @@ def _print_models(infos: "list[ModelInfo]") -> None:
 @commands.command(rich_help_panel=_PANEL)
 @connected
 def status(mw: "Connection", json: Json = False) -> None:
-    """Show the members and the models."""
+    """Show the members, the models and the running jobs."""
     found = mw.status()
     if json:
         return print_json(found)
@@ -56,6 +57,9 @@ def status(mw: "Connection", json: Json = False) -> None:
     if found.models:
         print()
         _print_models(found.models)
+    if running := [job for job in found.jobs if job.state in ("queued", "running")]:
+        print()
+        print_jobs(running)
 
 
 @commands.command(rich_help_panel=_PANEL)

@@ -78,11 +78,14 @@ def _connection(
     data_dir: DataDir = DATA_DIR,
     token: Token = None,
     tls_ca: TlsCa = None,
+    memory: Memory = None,
 ) -> "Connection":
     import mixwell
 
     return context.with_resource(
-        mixwell.connect(at, token=token, tls_ca=tls_ca) if at else mixwell.connect(data_dir=data_dir)
+        mixwell.connect(at, token=token, tls_ca=tls_ca)
+        if at
+        else mixwell.connect(data_dir=data_dir, memory=memory)
     )
 
 

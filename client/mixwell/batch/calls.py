@@ -56,17 +56,18 @@ class BatchCalls:
         *,
         name: str | None = None,
         replace: bool = False,
-        format: str | None = None,
-        column: str | None = None,
         min_df: int | None = None,
         max_features: int | None = None,
         like: Matrix | None = None,
+        **reading: Any,
     ) -> Matrix:
         """Shard an array, a file, a glob, an iterator of blocks of rows, or documents over the workers.
 
-        With a `name` it stays until it is deleted. `format` and `column` say how to read a file where that is
-        not plain. Documents become tf-idf rows: of the words that `min_df` documents have, at most the
-        `max_features` commonest, or else of the words of the matrix that they should be `like`.
+        With a `name` it stays until it is deleted. Documents become tf-idf rows: of the words that `min_df`
+        documents have, at most the `max_features` commonest, or else of those of the matrix they should be `like`.
+
+        Where a file's form is unclear, give its `layout` ("elements", "dense" or "documents"), the `column`
+        with the documents, or any option of the table reader, such as `encoding`, `header` or `ignore`.
         """
         from mixwell.batch.matrix import Matrix
 
@@ -78,9 +79,7 @@ class BatchCalls:
             raise InvalidInput("`like` must be a matrix that was made from documents")
         inputs = {"source": source} | ({} if like is None else {"like": like})
         documents = DocumentOptions.of(min_df=min_df, max_features=max_features)
-        matrix = self._batch.matrices(inputs, lend=False, documents=documents, format=format, column=column)[
-            "source"
-        ]
+        matrix = self._batch.matrices(inputs, lend=False, documents=documents, **reading)["source"]
         return matrix if name is None else matrix.keep(name, replace=replace)
 
     def matrix(self, name: str) -> Matrix:

@@ -103,6 +103,8 @@ def source_of(data: Any, **reading: Any) -> Source:
         from mixwell.batch import files
 
         return files.read(data, **reading)
+    if given := [name for name, value in reading.items() if value is not None]:
+        raise InvalidInput(f"{given[0]}= is no option of put, unless it reads a file")
     if isinstance(data, Iterator):
         head = list(itertools.islice(data, 1))
         items = itertools.chain(head, data)
@@ -149,9 +151,9 @@ def _fields(block: Block) -> dict[str, Any]:
 def fitted(left: Any, right: Any, axes: tuple[int, int]) -> tuple[Any, Any]:
     """Two operands whose sides along `axes` must be equal, with empty rows or columns added to a file of
     elements that ends too early: such a file cannot show them."""
-    if left is right or not (
-        is_path(left) or is_path(right) or isinstance(left, Source) or isinstance(right, Source)
-    ):
+    if is_path(left) and is_path(right) and left == right:
+        left = right = source_of(left)
+    if not (is_path(left) or is_path(right) or isinstance(left, Source) or isinstance(right, Source)):
         return left, right
     operands = [source_of(given) if is_path(given) else given for given in (left, right)]
     shapes: list[Any] = [getattr(operand, "shape", None) or () for operand in operands]
@@ -160,5 +162,6 @@ def fitted(left: Any, right: Any, axes: tuple[int, int]) -> tuple[Any, Any]:
     )
     for operand, shape, axis in zip(operands, shapes, axes, strict=True):
         if isinstance(operand, Source) and operand.elements is not None and shape:
-            operand.elements.resize((longest, shape[1]) if axis == 0 else (shape[0], longest))
+            rows, columns = operand.elements.shape
+            operand.elements.resize((longest, columns) if axis == 0 else (rows, longest))
     return operands[0], operands[1]

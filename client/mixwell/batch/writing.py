@@ -1,8 +1,6 @@
 """Writes matrices to files, a block of rows at a time wherever the format allows it."""
 
-import contextlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +10,16 @@ import pyarrow.csv
 import scipy.io
 import scipy.sparse as sp
 
-from mixwell.batch.files import suffix_of
 from mixwell.batch.matrix import Matrix
-from mixwell_core import files
+from mixwell.readers.writing import replacing
 from mixwell_core.errors import InvalidInput
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _DENSE_ENTRIES = 1 << 23
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def check_target(path: Path) -> None:
@@ -27,37 +28,16 @@ def check_target(path: Path) -> None:
         raise InvalidInput(
             f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "its folder does not exist")
         )
-    if suffix_of(path) in (".npy", ".npz") and path.suffix.lower() != suffix_of(path):
+    if _suffix(path) in (".npy", ".npz") and path.suffix.lower() != _suffix(path):
         raise InvalidInput(f"cannot write {path}: NumPy's files cannot be compressed like that")
+    if _suffix(path) in (".parquet", ".json", ".jsonl", ".xlsx", ".mat", ".bz2", ".zip"):
+        raise InvalidInput(
+            f"cannot write {path}: a matrix goes to .mtx, .npy, .npz, .csv, .tsv or plain text"
+        )
 
 
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[Any]:
-    """The file appears only once it is whole. A name that ends in .gz or .bz2 is compressed."""
-    check_target(path)
-    is_stream = path.exists() and not path.is_file()  # such as /dev/stdout, which must not be replaced
-    partial = path if is_stream else path.with_name(f".{os.getpid()}.partial.{path.name}")
-    compression = {".gz": "gzip", ".bz2": "bz2"}.get(path.suffix.lower())
-    with files.writing(path):
-        try:
-            with (
-                partial.open("wb") as raw,
-                (
-                    pa.CompressedOutputStream(raw, compression)
-                    if compression
-                    else contextlib.nullcontext(raw)
-                ) as file,
-            ):
-                yield file
-            if not is_stream:
-                partial.replace(path)
-        finally:
-            if not is_stream:
-                partial.unlink(missing_ok=True)
-
-
-def _write_lines(
-    file: Any, rows: np.ndarray, columns: np.ndarray, values: np.ndarray, separator: str
+def write_lines(
+    file: Any, rows: np.ndarray, columns: np.ndarray, values: np.ndarray, separator: str = " "
 ) -> None:
     table = pa.table([rows, columns, values], ["row", "column", "value"])
     lines = pa.BufferOutputStream()
@@ -71,7 +51,7 @@ def _write_elements(file: Any, matrix: Matrix, separator: str, first_index: int)
         if matrix.sparse:
             block.sort_indices()
         part = sp.coo_array(block)
-        _write_lines(file, part.row + top, part.col + first_index, part.data, separator)
+        write_lines(file, part.row + top, part.col + first_index, part.data, separator)
         top += block.shape[0]
 
 
@@ -96,15 +76,20 @@ def _write_npy(file: Any, matrix: Matrix) -> None:
             file.write((rows.toarray() if matrix.sparse else rows).reshape(-1).data)
 
 
-def _heading(path: Path, *names: str) -> tuple[bytes, str]:
-    separator = _SEPARATORS.get(suffix_of(path))
-    return (f"{separator.join(names)}\n".encode(), separator) if separator else (b"", " ")
+def write_elements(file: Any, matrix: Matrix, separator: str = " ") -> None:
+    """`row column value` lines, counted from 0, after a comment with the shape if they do not show it."""
+    if not _shows_its_shape(matrix):
+        file.write(f"# shape {matrix.shape[0]} {matrix.shape[1]}\n".encode())
+    if separator != " ":
+        file.write(separator.join(["row", "column", "value\n"]).encode())
+    _write_elements(file, matrix, separator, first_index=0)
 
 
 def write(matrix: Matrix, path: str | os.PathLike[str]) -> None:
     path, (rows, columns) = Path(path), matrix.shape
-    suffix = suffix_of(path)
-    with _replacing(path) as file:
+    suffix = _suffix(path)
+    check_target(path)
+    with replacing(path) as file:
         if suffix == ".npy":
             _write_npy(file, matrix)
         elif suffix == ".npz":
@@ -119,15 +104,4 @@ def write(matrix: Matrix, path: str | os.PathLike[str]) -> None:
         elif suffix == ".mtx":
             scipy.io.mmwrite(file, matrix.get(), symmetry="general")
         else:
-            heading, separator = _heading(path, "row", "column", "value")
-            file.write(
-                heading if _shows_its_shape(matrix) else f"# shape {rows} {columns}\n".encode() + heading
-            )
-            _write_elements(file, matrix, separator, first_index=0)
-
-
-def write_pairs(pairs: tuple[np.ndarray, np.ndarray, np.ndarray], path: Path) -> None:
-    heading, separator = _heading(path, "row", "other", "score")
-    with _replacing(path) as file:
-        file.write(heading)
-        _write_lines(file, *pairs, separator)
+            write_elements(file, matrix, _SEPARATORS.get(suffix, " "))
