@@ -4,6 +4,7 @@ DuckDB parses each block strictly. One that it refuses, or that may hold a comme
 record by record, which skips those lines and finds the place and cause of any fault.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -13,7 +14,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mixwell.readers.dialect import Dialect, Record, find_layout
+from mixwell.readers.dialect import COMMENT_MARKS, Dialect, Record, find_layout
 from mixwell.readers.rows import Rows, duckdb_on_bytes, literal
 from mixwell.readers.source import MAX_RECORD_BYTES, Block, Source
 from mixwell_core.errors import InvalidInput
@@ -26,7 +27,7 @@ class _Fault(Exception):
 
 class Delimited:
     def __init__(self, source: Source, known_names: Collection[str]) -> None:
-        self._source = source
+        self._source, self._numbers, self._decimal = source, frozenset[str](), "."
         self.layout = layout = find_layout(source, known_names)
         self.has_header = layout.header is not None
         header = layout.header or [""] * layout.width
@@ -35,6 +36,10 @@ class Delimited:
             raise source.error(
                 f"line {layout.first_line - 1}", f"the header names {repeated[0]!r} more than once"
             )
+
+    def expect_numbers(self, names: Collection[str], decimal: str) -> None:
+        """Later blocks may give these columns as numbers, which spares making their text."""
+        self._numbers, self._decimal = frozenset(names), decimal
 
     def tasks(self) -> Iterator[Callable[[], Rows]]:
         """Each parses one block, on any thread."""
@@ -49,7 +54,7 @@ class Delimited:
             if end:
                 yield partial(self._parse, Block(line, text[:end]))
             unfinished = text[end:]
-            line = block.first_line + block.text.count("\n") - unfinished.count("\n")
+            line = block.end_line - unfinished.count("\n")
         if unfinished:
             yield partial(self._parse, Block(line, unfinished))
 
@@ -72,34 +77,52 @@ class Delimited:
         raise self._source.error(f"line {furthest.line}", furthest.cause)
 
     def _in_bulk(self, dialect: Dialect, block: Block) -> Rows | None:
-        if dialect.quoted and '  "' in block.text and f"{dialect.delimiter}  " in block.text:
-            return None  # DuckDB allows only one space before an opening quote
-        data, quote = block.text.encode(), '"' if dialect.quoted else ""
-        types = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(self.names)))
-        try:
-            with duckdb_on_bytes(data) as (database, path):
-                table = database.sql(
-                    f"FROM read_csv('{path}', columns = {{{types}}}, delim = {literal(dialect.delimiter)}, "
-                    f"quote = '{quote}', escape = '{quote}', new_line = '\\n', auto_detect = false, header = false, "
-                    f"strict_mode = true, max_line_size = {len(data) + 16}, buffer_size = {len(data) + 32})"
-                ).to_arrow_table()
-        except duckdb.InvalidInputException:
+        # DuckDB allows only one space before an opening quote.
+        if (
+            dialect.quoted
+            and '"' in block.text
+            and re.search(f'{re.escape(dialect.delimiter)}  +"[^"]', block.text)
+        ):
             return None
-        columns = [column.combine_chunks() for column in table.columns]
-        if _has_blank_row(columns) or pc.any(pc.starts_with(columns[0], "#")).as_py():
+        data, numbers = block.text.encode(), self._numbers
+        columns = self._columns(dialect, data, numbers)
+        if columns is None and numbers:
+            columns = self._columns(dialect, data, frozenset())
+            if columns is not None:
+                self._numbers = frozenset()  # this file spells its numbers in ways that DuckDB does not know
+        if columns is None or _has_blank_row(columns) or _may_have_comment(columns[0]):
             return None
         return Rows(
-            table.num_rows,
+            len(columns[0]),
             dict(zip(self.names, columns, strict=True)),
             lambda row: self._by_record(dialect, block).place(row),
             self.names,
         )
 
+    def _columns(self, dialect: Dialect, data: bytes, numbers: Collection[str]) -> list[pa.Array] | None:
+        types = {f"c{at}": "DOUBLE" if name in numbers else "VARCHAR" for at, name in enumerate(self.names)}
+        texts = [column for column, kind in types.items() if kind == "VARCHAR"]
+        quote = '"' if dialect.quoted else ""
+        settings = (
+            f"columns = {types}, delim = {literal(dialect.delimiter)}, quote = '{quote}', escape = '{quote}', "
+            "new_line = '\\n', auto_detect = false, header = false, strict_mode = true, "
+            f"max_line_size = {len(data) + 16}, buffer_size = {len(data) + 32}"
+        )
+        if numbers:
+            settings += f", decimal_separator = '{self._decimal}', nullstr = ['', 'NA']"
+            settings += f", force_not_null = {texts}" if texts else ""
+        try:
+            with duckdb_on_bytes(data) as (database, path):
+                table = database.sql(f"FROM read_csv('{path}', {settings})").to_arrow_table()
+        except duckdb.Error:
+            return None
+        return [column.combine_chunks() for column in table.columns]
+
     def _by_record(self, dialect: Dialect, block: Block) -> Rows:
         width, lines, rows, comments = len(self.names), [], [], 0
         for record in dialect.records(block):
             cells = record.cells
-            if record.text.startswith("#") and self._is_comment(record):
+            if record.text.startswith(COMMENT_MARKS) and self._is_comment(record):
                 comments += 1
             elif cells is None:
                 raise _Fault(
@@ -134,9 +157,12 @@ class Delimited:
             return comments
         if self.layout.first_is_numeric and not record.text.startswith("#N/A"):
             return True
-        if len(record.cells or ()) != len(self.names):
+        if (
+            len(record.cells or ()) != len(self.names)
+            or self.layout.dialect.delimiter == record.text[1] == " "
+        ):
             return True
-        if record.text[1] == " ":
+        if record.text.startswith("# "):
             raise self._ambiguous(record)
         return False
 
@@ -150,14 +176,26 @@ class Delimited:
 def _has_blank_row(columns: list[pa.Array]) -> bool:
     blank = None
     for column in columns:
-        empty = pc.or_kleene(column.is_null(), pc.utf8_is_space(column))
+        empty = column.is_null()
+        if column.type != pa.float64():
+            empty = pc.or_kleene(
+                empty, pc.or_(pc.equal(pc.binary_length(column), 0), pc.utf8_is_space(column))
+            )
         blank = empty if blank is None else pc.and_(blank, empty)
         if not pc.any(blank).as_py():
             return False
     return True
 
 
+def _may_have_comment(first: pa.Array) -> bool:
+    if first.type == pa.float64():
+        return False
+    return any(pc.any(pc.starts_with(first, mark)).as_py() for mark in COMMENT_MARKS)
+
+
 def _unquoted(texts: pa.Array) -> pa.Array:
+    if texts.type == pa.float64():
+        return texts
     is_quoted = pc.match_substring_regex(texts, '^"([^"]|"")*"$')
     if not pc.any(is_quoted).as_py():
         return texts

@@ -17,6 +17,7 @@ from mixwell.readers.rows import folded
 from mixwell.readers.source import MAX_RECORD_BYTES, Block, Source
 from mixwell_core.errors import InvalidInput
 
+COMMENT_MARKS = "#", "%"
 _DELIMITERS = "\t;|,"  # the earlier one wins a tie, because commas also occur in numbers and prose
 _SAMPLE_RECORDS = 200
 _SAMPLE_CHARACTERS = 1 << 18
@@ -79,7 +80,7 @@ class Dialect:
         return text.replace("\n ", "\n").replace(" \n", "\n").removeprefix(" ")
 
     def records(self, block: Block) -> Iterator[Record]:
-        line, text = block
+        line, text, _ = block
         start = 0
         while start < len(text):
             record = text[start : text.index("\n", start) + 1]
@@ -113,7 +114,7 @@ class _Trial(NamedTuple):
 def _tried(dialect: Dialect, sample: str) -> _Trial:
     every = dialect.records(Block(1, dialect.tidied(sample)))
     records = list(itertools.islice((record for record in every if not record.is_blank), _SAMPLE_RECORDS))
-    rows = [record for record in records if not record.text.startswith("#")] or records
+    rows = [record for record in records if not record.text.startswith(COMMENT_MARKS)] or records
     widths = Counter(len(record.cells) for record in rows if record.cells)
     # In a short file, titles may outnumber the rows; a lone cell is the weakest evidence.
     width = max(widths, key=lambda width: widths[width] / (2.5 if width == 1 else 1), default=1)
@@ -219,9 +220,9 @@ class _Top:
         return width
 
     def _is_comment(self, record: Record, comments: bool | None) -> bool:
-        if not record.text.startswith("#") or comments is False:
+        if not record.text.startswith(COMMENT_MARKS) or comments is False:
             return False
-        return comments or record.text[1] in "# \t" or len(record.cells or ()) != self._width
+        return comments or record.text[1] in "#% \t" or len(record.cells or ()) != self._width
 
     def _names_numbers(self, record: Record) -> bool:
         """Whether it has words where the rows below have numbers."""

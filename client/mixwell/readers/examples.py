@@ -142,7 +142,7 @@ class ExampleFile:
         return kinds.get(self._fields.get(self._field(name)))
 
     def _table_chunks(self, table: Table) -> Iterator[Chunk]:
-        for rows in table.read(self._kind):
+        for rows in table.read(self._kind, self._keep):
             label = self.label and find_name(self.label, rows.columns)
             y = self._targets(rows, label) if self._with_targets else None
             columns = {self._field(name): column for name, column in rows.columns.items() if name != label}

@@ -9,6 +9,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mixwell.readers.rows import Rows, duckdb_on_bytes, folded
 from mixwell.readers.source import MAX_RECORD_BYTES, Block, Source
@@ -17,8 +18,10 @@ from mixwell_core.errors import LimitExceeded
 # Bags of words have thousands of keys, and a column for each would be nearly all gaps.
 _MOST_COLUMNS = 200
 # DuckDB would also turn strings into dates and UUIDs, which changes their spelling.
-_STRINGS = {"VARCHAR", "DATE", "TIME", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "UUID", '"NULL"'}
-_NUMBERS = {"BIGINT", "DOUBLE", "BOOLEAN"}
+_STRINGS = "VARCHAR", "DATE", "TIME", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "UUID", '"NULL"'
+_READ_AS = dict.fromkeys(_STRINGS, "VARCHAR") | {kind: kind for kind in ("BIGINT", "DOUBLE", "BOOLEAN")}
+# Told a type, DuckDB would round 1.5 and take 2 for true. These are read wider and narrowed by Arrow, which refuses.
+_WIDENED = {"BIGINT": ("DOUBLE", pa.int64()), "BOOLEAN": ("VARCHAR", pa.bool_())}
 
 
 class JsonLines:
@@ -26,6 +29,7 @@ class JsonLines:
 
     def __init__(self, source: Source, known_names: Collection[str]) -> None:
         self._source = source
+        self._types: dict[str, str] = {}  # of the last block, which the next one probably shares
         self._known = {folded(name) for name in known_names}
 
     def tasks(self) -> Iterator[Callable[[], Rows]]:
@@ -53,29 +57,18 @@ class JsonLines:
         return self._in_bulk(block) or self._by_line(block)
 
     def _in_bulk(self, block: Block) -> Rows | None:
-        data = block.text.encode()
         try:
-            with duckdb_on_bytes(data) as (database, path):
-                file = f"'{path}', format = 'newline_delimited', records = true"
-                found = database.sql(
-                    f"DESCRIBE FROM read_json({file}, sample_size = -1, maximum_depth = 2, "
-                    f"map_inference_threshold = {_MOST_COLUMNS})"
-                ).fetchall()
-                types = {name: "VARCHAR" if kind in _STRINGS else kind for name, kind, *_ in found}
-                # DuckDB tells keys that differ only in case apart by a suffix.
-                renamed = any(
-                    re.sub(r"_\d+$", "", name) != name and json.dumps(name) not in block.text
-                    for name in types
-                )
-                if renamed or len(types) > _MOST_COLUMNS or not {*types.values()} <= {"VARCHAR", *_NUMBERS}:
-                    return None
-                table = database.read_json(
-                    path, columns=types, format="newline_delimited", records="true"
-                ).to_arrow_table()
+            with duckdb_on_bytes(block.text.encode()) as (database, path):
+                columns = _as_before(database, path, self._types) if self._types else None
+                if columns is None:
+                    if (types := _flat_types(database, path, block.text)) is None:
+                        return None
+                    columns = _read(database, path, {name: _READ_AS[kind] for name, kind in types.items()})
+                    self._types = {} if '"NULL"' in types.values() else types
         except duckdb.Error:
             return None
-        columns = {name: table[name].combine_chunks() for name in types}
-        return Rows(table.num_rows, columns, lambda row: self._by_line(block).place(row))
+        count = len(next(iter(columns.values())))
+        return Rows(count, columns, lambda row: self._by_line(block).place(row))
 
     def _by_line(self, block: Block) -> Rows:
         records, lines, comments = [], [], 0
@@ -135,3 +128,51 @@ class JsonLines:
                 rows.columns[name] = pa.array(spelt, pa.string())
         rows.extras = records if any(records) else None
         return rows
+
+
+def _read(database: duckdb.DuckDBPyConnection, path: str, types: dict[str, str]) -> dict[str, pa.Array]:
+    table = database.read_json(
+        path, columns=types, format="newline_delimited", records="true"
+    ).to_arrow_table()
+    return {name: table[name].combine_chunks() for name in types}
+
+
+def _flat_types(database: duckdb.DuckDBPyConnection, path: str, text: str) -> dict[str, str] | None:
+    """From every record of the block; None unless each field has one plain type."""
+    found = database.sql(
+        f"DESCRIBE FROM read_json('{path}', format = 'newline_delimited', records = true, sample_size = -1, "
+        f"maximum_depth = 2, map_inference_threshold = {_MOST_COLUMNS})"
+    ).fetchall()
+    types = {name: kind for name, kind, *_ in found}
+    # DuckDB renames an empty key, and one that differs from another only in case.
+    renamed = any(re.search(r"(_|^C)\d+$", name) and json.dumps(name) not in text for name in types)
+    return None if renamed or len(types) > _MOST_COLUMNS or not {*types.values()} <= {*_READ_AS} else types
+
+
+def _as_before(
+    database: duckdb.DuckDBPyConnection, path: str, types: dict[str, str]
+) -> dict[str, pa.Array] | None:
+    """The block's columns, if it brings no new key and nothing nested. This is thrice as fast as finding types."""
+    try:
+        shapes = database.sql(
+            f"SELECT DISTINCT json_keys(json) FROM read_ndjson_objects('{path}')"
+        ).fetchall()
+        if not all(keys and types.keys() >= {*keys} for (keys,) in shapes):
+            return None
+        wide = {
+            name: _WIDENED[kind][0] if kind in _WIDENED else _READ_AS[kind] for name, kind in types.items()
+        }
+        columns = _read(database, path, wide)
+        for name, kind in types.items():
+            if kind == "BIGINT" and (pc.max(pc.abs(columns[name])).as_py() or 0) >= 2**53:
+                return None
+            if kind in _WIDENED:
+                columns[name] = columns[name].cast(_WIDENED[kind][1])
+            elif (
+                kind in _STRINGS
+                and pc.any(pc.match_substring_regex(columns[name], r'^(\{["}]|\[[^ ]*\]$|\[["\[{])')).as_py()
+            ):
+                return None
+    except (duckdb.Error, pa.ArrowInvalid):
+        return None
+    return columns

@@ -30,7 +30,7 @@ class ReadOptions(Settings):
         | None
     ) = None
     header: bool | None = None
-    comments: bool | None = None  # whether every line that starts with # is one
+    comments: bool | None = None  # whether every line that starts with # or % is one
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None  # as for strptime
     missing: Annotated[tuple[str, ...], pydantic.BeforeValidator(_several)] | None = None

@@ -39,6 +39,7 @@ _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?")
 class Block(NamedTuple):
     first_line: int  # counted from 1
     text: str  # ends in a line feed
+    end_line: int = 0  # of a block straight from a source: where the next one starts
 
 
 class Source:
@@ -120,7 +121,7 @@ class Source:
         if text.lstrip()[:14].lower() == "%%matrixmarket":
             return "mtx"
         lines = [line for line in text.split("\n", 100)[:-1] if line.strip()] or [text]
-        lines = [line for line in lines if not line.lstrip().startswith(("#", "//"))] or lines
+        lines = [line for line in lines if not line.lstrip().startswith(("#", "%", "//"))] or lines
         if re.match(r'\s*(\[\s*)?\{\s*["}]', "\n".join(lines[:3])):
             return "jsonl"
         for suffix in Path(self.name.lower()).suffixes[-2:]:
@@ -131,20 +132,24 @@ class Source:
         is_svmlight = any(not _TIME_OF_DAY.fullmatch(pair) for row in pairs for pair in row.split()[1:])
         return "svmlight" if is_svmlight and self.options.delimiter is None else "csv"
 
-    def _read(self, lines_so_far: int) -> bytes:
+    def _read(self, lines_so_far: int) -> tuple[bytes, bool]:
+        """Some bytes, and whether they are the last."""
         with self._reading():
             if self.size is not None or self._bytes is not self._file:
-                return self._bytes.read(BLOCK_BYTES)
+                return (whole := self._bytes.read(BLOCK_BYTES)), len(whole) < BLOCK_BYTES
             data = bytearray()
-            while len(data) < BLOCK_BYTES and (more := self._file.read1(BLOCK_BYTES - len(data))):
+            while len(data) < BLOCK_BYTES:
+                if not (more := self._file.read1(BLOCK_BYTES - len(data))):
+                    return bytes(data), True
                 data += more
-                lines_so_far += more.count(b"\n") if lines_so_far < _FEWEST_LINES else 0
+                if lines_so_far < _FEWEST_LINES:
+                    lines_so_far += more.count(b"\n")
                 if (
                     lines_so_far >= _FEWEST_LINES
                     and not select.select([self._file], [], [], _PAUSE_SECONDS)[0]
                 ):
                     break
-            return bytes(data)
+            return bytes(data), False
 
     def _decoded(self) -> Iterator[Block]:
         encoding = self.options.encoding
@@ -155,9 +160,9 @@ class Source:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
         line, unfinished = 1, ""
         while True:
-            data = self._read(line)
+            data, is_last = self._read(line)
             try:
-                text = unfinished + decoder.decode(data, final=not data)
+                text = unfinished + decoder.decode(data, final=is_last)
             except UnicodeError as error:
                 if isinstance(error, UnicodeDecodeError):
                     line += error.object[: error.start].decode(encoding, "ignore").count("\n")
@@ -167,9 +172,9 @@ class Source:
                 ) from None
             if line == 1:
                 text = text.removeprefix("\ufeff")
-            if not data:
+            if is_last:
                 if text:
-                    yield Block(line, text.removesuffix("\n") + "\n")
+                    yield Block(line, text := text.removesuffix("\n") + "\n", line + text.count("\n"))
                 return
             end = text.rfind("\n") + 1
             text, unfinished = text[:end], text[end:]
@@ -178,5 +183,4 @@ class Source:
                     f"{self.name}, line {line}: a line may have {MAX_RECORD_BYTES >> 20} MiB at most"
                 )
             if text:
-                yield Block(line, text)
-                line += text.count("\n")
+                yield Block(line, text, line := line + text.count("\n"))

@@ -97,14 +97,17 @@ class Table:
     def is_ignored(self, name: str) -> bool:
         return self._kinds.get(name) == "ignored"
 
-    def read(self, kind_of: Callable[[str], Kind | None] = lambda _: None) -> Iterator[Rows]:
+    def read(
+        self, kind_of: Callable[[str], Kind | None] = lambda _: None, spelt: Collection[str] = ()
+    ) -> Iterator[Rows]:
         """Blocks whose columns are Arrow arrays: text stays text only if it spells no numbers, dates or truths.
 
         A column's kind is what the options say, else what `kind_of` says, else what its first values suggest.
+        The `spelt` columns are also in each block's `raw`, as the file has them.
         """
         first = self._first
         del self._first
-        for rows in itertools.chain([first], self._parsed_ahead()):
+        for rows in itertools.chain([first], self._parsed_ahead(spelt)):
             self.skipped += rows.skipped
             if not rows.count:
                 continue
@@ -128,23 +131,32 @@ class Table:
             self.rows_read += rows.count
             yield rows
 
-    def _parsed_ahead(self) -> Iterator[Rows]:
+    def _parsed_ahead(self, spelt: Collection[str]) -> Iterator[Rows]:
+        """Starts once the first block has settled the columns' types."""
+        marks = {name: way.decimal for name, way in self._readings.items() if isinstance(way, cells.Numbers)}
+        if isinstance(self._parser, Delimited) and marks and self._options.missing is None:
+            mark = Counter(marks.values()).most_common(1)[0][0]
+            self._parser.expect_numbers(
+                [name for name in marks if marks[name] == mark and name not in spelt], mark
+            )
         # Reading ahead of a pipe that pauses would hold back rows that have arrived.
-        return in_parallel(self._tasks, _THREADS if self.source.size is not None else 0)
+        yield from in_parallel(self._tasks, _THREADS if self.source.size is not None else 0)
 
     def _check_total(self, rows: Rows) -> None:
         """A spreadsheet's last row may be its sums."""
         if self.source.format != "csv" or self.names[0] in self._kinds:
             return
         first = rows.columns[self.names[0]]
-        if folded(title := first[-1].as_py() or "").rstrip(":") not in (
+        if folded(title := str(first[-1].as_py())).rstrip(":") not in (
             "total",
             "totals",
             "sum",
             "grand total",
         ):
             return
-        others = [cell for name in self.names[1:] if (cell := (rows.columns[name][-1].as_py() or "").strip())]
+        others = [
+            cell for name in self.names[1:] if (cell := str(rows.columns[name][-1].as_py() or "").strip())
+        ]
         if others and all(map(cells.looks_numeric, others)) and pc.sum(pc.equal(first, title)).as_py() == 1:
             raise self.source.error(
                 rows.place(rows.count - 1),
@@ -161,17 +173,19 @@ class Table:
         def decimals(texts: pa.Array) -> str:
             if self._options.decimal:
                 return self._options.decimal
-            if not pc.any(pc.match_substring_regex(texts, r"^[-+−]?[\d.' ]*,\d")).as_py():
+            if not pc.any(pc.match_substring(texts, ",")).as_py():
                 delimiter = (
                     self._parser.layout.dialect.delimiter if isinstance(self._parser, Delimited) else ","
                 )
                 if delimiter != ";":
                     return "."
-            if len(own := cells.decimal_marks(texts)) == 1:
-                return own.pop()
+            if len(own := marks_of(texts)) < 2:
+                return own.pop() if own else "."
             if not evidence:
                 evidence.extend(
-                    marks_of(rows.columns[name]) for name in rows.untyped if kinds[name] in (None, "number")
+                    marks_of(rows.columns[name])
+                    for name in rows.untyped
+                    if kinds[name] in (None, "number") and rows.columns[name].type != pa.float64()
                 )
             return "".join(
                 sorted(
@@ -226,7 +240,7 @@ class Table:
             except Misfit as misfit:
                 fix = f"name it with --missing{'' if kind else ', or read the column with --text'}"
                 raise Misfit(misfit.row, f"{misfit.cause}; correct it, {fix}") from None
-        else:
+        elif not untyped:
             self.treatment[name] = "date" if pa.types.is_temporal(column.type) else "number"
         if pa.types.is_floating(column.type) and (row := cells.first_row(pc.is_inf(column))) is not None:
             raise Misfit(row, "the value is infinite")
