@@ -30,7 +30,7 @@ class Settings(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
-    def of(cls, **given: Any) -> Self:
+    def of(cls, /, **given: Any) -> Self:
         """Settings from keywords, where None asks for the default."""
         try:
             return cls(**{key: value for key, value in given.items() if value is not None})

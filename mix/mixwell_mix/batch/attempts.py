@@ -12,10 +12,9 @@ from mixwell_core.batch.options import Options
 from mixwell_core.batch.registry import JobKind, find_job
 from mixwell_core.batch.run import Run
 from mixwell_core.batch.sharded import Sharded
-from mixwell_core.batch.worker import BlockLost
 from mixwell_core.errors import InvalidInput, NotFound
 from mixwell_mix.batch.catalog import inputs_of
-from mixwell_mix.batch.custody import Custody, described, located
+from mixwell_mix.batch.custody import MISSING, Custody, described, located
 from mixwell_proto.v1.batch_pb2 import Job, JobSpec, MatrixRecord
 
 # A result this large gets no second copy: if lost it is computed again, for which its inputs are kept.
@@ -71,13 +70,13 @@ class Attempts:
         """A matrix or plain values on the run's workers, computed again if that is the only way."""
         try:
             return located(self._record(id).matrix, run.workers)
-        except BlockLost:
+        except MISSING:
             if not self._record(id).HasField("recipe"):
                 raise
         with self._restoring:
             try:
                 return located(self._record(id).matrix, run.workers)  # another job may have restored it
-            except BlockLost:
+            except MISSING:
                 kind, options, inputs = self._prepare(run, self._record(id).recipe)
                 with run.aside():
                     matrix = kind.driver(run, options, **inputs)["matrix"]

@@ -14,11 +14,12 @@ from mixwell_core.batch.registry import step_name
 from mixwell_core.batch.run import Run, free, keep
 from mixwell_core.batch.sharded import UPLOAD, Ref, Sharded
 from mixwell_core.batch.worker import BlockLost
-from mixwell_core.errors import Error, Unavailable
+from mixwell_core.errors import DamagedData, Error, Unavailable
 from mixwell_mix.batch.catalog import Catalog, pieces_of
 from mixwell_proto.v1.batch_pb2 import Matrix, MatrixRecord, Piece
 
 COPIES = 2
+MISSING = (BlockLost, DamagedData)  # for now, or for good
 log = logging.getLogger(__name__)
 
 
@@ -47,14 +48,14 @@ def _holder(matrix: Matrix, piece: Piece, workers: Sequence[str]) -> str:
     for worker in piece.workers:
         if worker in workers:
             return worker
-    where = f"are only on {' and '.join(piece.workers)}, now down" if piece.workers else "are lost"
-    raise BlockLost(
-        f"some blocks of the matrix {repr(matrix.name) if matrix.name else matrix.id[:8]} {where}"
-    )
+    blocks = f"some blocks of the matrix {repr(matrix.name) if matrix.name else matrix.id[:8]}"
+    if piece.workers:
+        raise BlockLost(f"{blocks} are only on {' and '.join(piece.workers)}, now down")
+    raise DamagedData(f"{blocks} are lost: no worker has a sound copy")
 
 
 def located(matrix: Matrix, workers: Sequence[str]) -> Any:
-    """The `Sharded` matrix, or the `Ref` of plain values, on these workers. Else `BlockLost`."""
+    """The `Sharded` matrix, or the `Ref` of plain values, on these workers. Else one of `MISSING`."""
     extras = {name: Ref(_holder(matrix, piece, workers), piece.key) for name, piece in matrix.extras.items()}
     if not matrix.shards:
         return extras["values"]

@@ -11,11 +11,10 @@ from typing import Any
 from mixwell_cluster.serving import as_error
 from mixwell_cluster.threads import in_background
 from mixwell_core.batch.run import Run
-from mixwell_core.batch.worker import BlockLost
 from mixwell_core.errors import Cancelled, Error, NotFound, Overloaded, Unavailable
 from mixwell_mix.batch.attempts import Attempts
 from mixwell_mix.batch.catalog import inputs_of
-from mixwell_mix.batch.custody import Custody, located
+from mixwell_mix.batch.custody import MISSING, Custody, located
 from mixwell_proto.errors import to_failure
 from mixwell_proto.v1.batch_pb2 import Job, JobRecord, JobSpec
 
@@ -227,7 +226,7 @@ class Jobs:
             for id in inputs_of(record.spec):  # an attempt that cannot even start does not count
                 self.attempts.locate(run, id)
             if checkpoint := self._catalog.record(record.checkpoint):
-                with contextlib.suppress(BlockLost):
+                with contextlib.suppress(*MISSING):
                     run.resume = copy.deepcopy(run.fetch(located(checkpoint.matrix, run.workers)))
             if job.attempts >= MOST_ATTEMPTS:
                 raise Unavailable("its coordinator was lost each time")
