@@ -18,13 +18,14 @@ _STEPS = 6, 24, 90, 300, 927, 20_000, 500_000, 2_000_000  # the first five are o
 
 @commands.command(rich_help_panel="Serve")
 def demo() -> None:
-    """Start three workers behind a proxy, and stream handwritten digits through them."""
+    """Start three workers behind a proxy, stream handwritten digits through them, and run each batch job."""
     print(
         f"Starting {_WORKERS} workers, a proxy and a coordinator. The first run compiles the kernels.",
         flush=True,
     )
     import mixwell
     from mixwell_cli.allocator import tune_allocator
+    from mixwell_cli.demo_batch import show_jobs
     from mixwell_cli.nodes import Node, NodeSettings
 
     tune_allocator()
@@ -33,6 +34,7 @@ def demo() -> None:
         with mixwell.connect(node.address, timeout=10) as mw:
             print(f"The proxy listens on {node.address}.")
             _learn_digits(mw)
+            show_jobs(mw)
 
 
 def _learn_digits(mw: "Connection") -> None:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from mixwell_cli import admin, batch, daemons, demo, learning
+from mixwell_cli import admin, batch, daemons, demo, iterative, learning
 from mixwell_cli.output import note
 from mixwell_core.errors import Error
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would show local variables, tokens among them
 )
-for module in learning, batch, demo, daemons, admin:
+for module in learning, batch, iterative, demo, daemons, admin:
     app.add_typer(module.commands)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from google.protobuf.empty_pb2 import Empty
 
-from mixwell.batch.calls import BatchCalls
+from mixwell.iterative.calls import IterativeCalls
 from mixwell.online import Classifier, Regressor
 from mixwell.remote import Remote
 from mixwell.reports import Status
@@ -67,7 +67,7 @@ def connect(
     return Connection(Remote(addresses, access, timeout))
 
 
-class Connection(BatchCalls):
+class Connection(IterativeCalls):
     """Threads may share one. A forked process needs its own."""
 
     def __init__(self, transport: Transport) -> None:

@@ -51,3 +51,7 @@ class StorageFailure(Error):
 
 class Cancelled(Error):
     """The work was stopped on request."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An iterative job ran out of iterations before it reached its tolerance."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from mixwell_core import container
 from mixwell_core.examples import Answers, Examples, Label, Targets
 from mixwell_core.online import merge as linear_merge
 from mixwell_core.online.diff import Diff
@@ -55,6 +56,10 @@ class Mixable(Protocol):
 
 
 def blank_model(spec: ModelSpec) -> Mixable:
+    if spec.method == "svm":
+        from mixwell_core.batch.served import ServedSvm  # with SciPy, which online models do without
+
+        return ServedSvm()
     return Model(spec)
 
 
@@ -66,6 +71,10 @@ def model_of(whole: Changes) -> Mixable:
 
 def read_changes(data: bytes, source: str) -> Changes:
     """`source` names the data in errors."""
+    if container.unpack(data, source)[0] == "svm":
+        from mixwell_core.batch.served import SvmFile
+
+        return SvmFile(data, source)
     return Diff.from_bytes(data, source)
 
 

@@ -46,7 +46,7 @@ class Settings(pydantic.BaseModel):
 
 class ModelSpec(Settings):
     kind: Kind
-    method: Annotated[Method, pydantic.BeforeValidator(_lower_case)] = "arow"
+    method: Annotated[Literal[Method, "svm"], pydantic.BeforeValidator(_lower_case)] = "arow"
     c: Positive = Field(default_factory=lambda given: _DEFAULT_C.get(given.get("method", ""), 1.0))
     epsilon: Annotated[float, Field(ge=0)] = 0.1
     learning_rate: Positive | None = None

@@ -8,7 +8,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from mixwell_cluster.registry.view import MEMBERS, MODELS, ROSTER, path_to
 from mixwell_cluster.threads import in_background
-from mixwell_core.errors import AlreadyExists, Conflict, LimitExceeded, NotFound, Unavailable
+from mixwell_core.errors import AlreadyExists, Conflict, InvalidInput, LimitExceeded, NotFound, Unavailable
 from mixwell_core.models import read_changes
 from mixwell_core.spec import Limits, ModelSpec, check_model_name
 from mixwell_mix.leadership import Leadership
@@ -49,6 +49,8 @@ class ModelsService:
             if (existing := self._registry.view.models.get(name)) is not None:
                 spec.check_reopens(name, ModelSpec.of(**codec.given_settings(existing.identity.spec)))
                 return existing.identity
+            if spec.method == "svm":
+                raise InvalidInput("an SVM is not created empty: train one with `svm`, and publish it")
             self._require_room()
             return self._list_empty(_new_identity(name, spec), term)
 

@@ -25,6 +25,7 @@ class SvmOptions(Options):
     coef0: float = Field(0.0, ge=0)  # a negative one would make the problem non-convex
     bias: float = Field(1.0, ge=0)
     loss: Literal["hinge", "squared_hinge"] = "hinge"
+    standardize: bool = False
     multiclass: Literal["ovo", "ovr"] | None = None
     solver: Literal["coordinate", "newton", "gradient"] | None = None
     tol: float = Field(1e-3, ge=1e-12, lt=1)
@@ -42,7 +43,7 @@ class SvmOptions(Options):
 
 class PageRankOptions(Options):
     damping: float = Field(0.85, ge=0, lt=1)
-    tol: float = Field(1e-9, ge=1e-14)
+    tol: float = Field(1e-9, ge=0)
     max_iter: int = Field(10_000, ge=1)
     iterations: int | None = Field(None, ge=1)
     solver: Literal["anderson", "power"] | None = None

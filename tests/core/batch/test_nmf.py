@@ -113,7 +113,7 @@ def test_recovers_an_exact_product_at_any_scale(scale):
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])
 def test_transform_solves_non_negative_least_squares(form):
     a, h = counts(300, 40), np.random.default_rng(3).random((7, 40))
-    w = run_job("nmf-transform", {"a": form(a), "h": h}, workers=2)["w"]
+    w = run_job("nmf-transform", {"a": form(a), "h": h}, workers=2)["matrix"]
     np.testing.assert_allclose(w, [nnls(h.T, row)[0] for row in a], atol=1e-6)
 
 

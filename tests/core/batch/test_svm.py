@@ -12,6 +12,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler, normalize, scale
 from sklearn.svm import SVC, LinearSVC
 
+from mixwell_core import container
 from mixwell_core.batch.conversion import as_block
 from mixwell_core.batch.machine import Machine
 from mixwell_core.errors import InvalidInput
@@ -41,8 +42,12 @@ def train(x, labels, weights=None, **options):
     return run_job("svm", {"x": x}, targets(labels, weights), **options)
 
 
+def arrays_of(result):
+    return container.unpack(result["model"].tobytes(), "the model")[2]
+
+
 def scores(result, x):
-    return Machine(**result["machine"]).scores(as_block(x))
+    return Machine(result["model"].tobytes(), "the model").scores(as_block(x))
 
 
 def heart():
@@ -135,7 +140,7 @@ def test_many_features_and_classes_give_liblinears_weights(solver):
     result = train(x, y, kernel="linear", loss="squared_hinge", solver=solver, tol=1e-9, workers=3, threads=2)
     indices = x.indices.astype(np.int32), x.indptr.astype(np.int32)
     peer = LinearSVC(tol=1e-9).fit(sp.csr_array((x.data, *indices), x.shape), y)
-    np.testing.assert_allclose(result["machine"]["weights"], peer.coef_.T, atol=1e-3)
+    np.testing.assert_allclose(arrays_of(result)["weights"], peer.coef_.T, atol=1e-3)
     np.testing.assert_allclose(scores(result, x), peer.decision_function(x), atol=1e-3)
 
 
@@ -146,8 +151,8 @@ def test_several_working_sets_close_the_true_gap(form):
     order = np.argsort(y)  # most shards then hold one class only
     x, y = x[order], y[order]
     result = train(x, y, workers=3, threads=2)
-    machine, beta = result["machine"], np.zeros(len(y))
-    beta[machine["support"]] = machine["coefficients"].data
+    machine, beta = arrays_of(result), np.zeros(len(y))
+    beta[machine["support"]] = machine["coefficients.data"]
     f = (pairwise_kernels(x, metric="rbf", gamma=1 / (x.shape[1] * as_array(x).var())) + 1) @ beta
     assert (y * beta).min() >= 0 and (y * beta).max() <= 1
     assert result["objective"] == pytest.approx(y @ beta - beta @ f / 2, rel=1e-4)
@@ -186,7 +191,7 @@ def test_resumes_from_a_checkpoint(options, multiclass):
 def test_features_that_training_never_saw_count_as_in_libsvm():
     x, y = load_iris(return_X_y=True)
     result, extra = train(x, y > 0, gamma=0.5), np.full((150, 1), 2.0)
-    intercept = result["machine"]["intercepts"][0]
+    intercept = arrays_of(result)["intercepts"][0]
     wider = scores(result, sp.csr_array(np.hstack([x, extra])))[:, 1]
     np.testing.assert_allclose(
         wider - intercept, (scores(result, x)[:, 1] - intercept) * np.exp(-2), atol=1e-12

@@ -261,13 +261,14 @@ def check(
     graph: Sharded,
     personalization: np.ndarray | None = None,
     start: np.ndarray | None = None,
+    kept: Any = None,
 ) -> None:
     rows, columns = graph.shape
     if rows != columns or not rows:
         raise InvalidInput(f"a graph's matrix must be square and not empty, but this is {rows} × {columns}")
     for name, values in ("personalization", personalization), ("start", start):
-        if values is not None and np.shape(values) != (rows,):
-            raise InvalidInput(f"{name} needs one value for each of {rows} nodes, not {np.shape(values)}")
+        if values is not None and not (isinstance(values, np.ndarray) and values.shape == (rows,)):
+            raise InvalidInput(f"{name} needs one value for each of the {rows:,} nodes")
         if values is not None and not (values.min() >= 0 and 0 < values.max() < np.inf):
             raise InvalidInput(f"the values of {name} must be finite, not negative and not all zero")
 
@@ -280,7 +281,9 @@ def pagerank(
     graph: Sharded,
     personalization: np.ndarray | None = None,
     start: np.ndarray | None = None,
+    kept: Any = None,
 ) -> dict[str, Any]:
+    """`kept` is the client's own, such as the nodes' ids, and comes back with the results."""
     if not options.directed:
         reverse = transposed(run, graph)
         graph = Sharded.of(run.map(add_reverse_links, graph.shards, reverse, Each(graph.cuts)))
@@ -313,6 +316,8 @@ def pagerank(
     return {
         "scores": state.scores(slot),
         "in_links": state.in_links,
+        "kept": kept,
+        "fixed_count": bool(options.iterations),
         "solver": "anderson" if accelerated else "power",
         **history.results(),
     }

@@ -40,6 +40,10 @@ def as_sparse(block: Block) -> Csr:
     return block if isinstance(block, Csr) else Csr.from_scipy(csr_array(block))
 
 
+def as_dense(block: Block) -> np.ndarray:
+    return block.to_scipy().toarray() if isinstance(block, Csr) else block
+
+
 def with_type(block: Block, dtype: Any) -> Block:
     if isinstance(block, Csr):
         return Csr(block.indptr, block.indices, block.data.astype(dtype, copy=False), block.columns)

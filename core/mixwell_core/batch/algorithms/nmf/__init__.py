@@ -11,7 +11,7 @@ factorization algorithms using extrapolation" (2019).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -201,6 +201,7 @@ def nmf(
         w, h = run.place(np.ascontiguousarray(short)), transposed(run, long)
     else:
         w, h = long, run.place(np.ascontiguousarray(short.T))
+    h = replace(a, shards=h.shards)  # with the vocabulary, if there is one
     return {"w": w, "h": h, "error": history.values[-1], "solver": options.solver, **history.results()}
 
 
@@ -229,10 +230,12 @@ def fit_rows(here: Here, block: Block, h: Sharded) -> Ref:
 def check_transform(options: Options, *, a: Sharded, h: Sharded) -> None:
     if a.shape[1] != h.shape[1] or h.sparse:
         raise InvalidInput(f"the factors have {h.shape[1]} columns, but these rows have {a.shape[1]}")
+    if a.vocabulary and h.vocabulary and a.vocabulary != h.vocabulary:
+        raise InvalidInput("this matrix was made from documents with another vocabulary; pass the documents")
 
 
 @job("nmf-transform", Options, check_transform)
 def transform(run: Run, options: Options, *, a: Sharded, h: Sharded) -> dict[str, Any]:
     _checked_sums(run, a, "the matrix")
     with run.phase("fitting rows", 1.0):
-        return {"w": Sharded.of(run.map(fit_rows, a.shards, h))}
+        return {"matrix": Sharded.of(run.map(fit_rows, a.shards, h))}

@@ -6,13 +6,14 @@ Many classes make several two-class problems: one for each pair, or for each cla
 """
 
 import math
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from mixwell_core.batch import machine
 from mixwell_core.batch.algorithms.svm import coordinate, gradient, newton, working_sets
 from mixwell_core.batch.algorithms.svm.problems import (
     Problems,
@@ -21,12 +22,12 @@ from mixwell_core.batch.algorithms.svm.problems import (
     solve_in_turn,
     worst_gaps,
 )
+from mixwell_core.batch.algorithms.svm.scaling import standardised
 from mixwell_core.batch.blas import serial_blas
 from mixwell_core.batch.blocks import MAX_INDEX, Block, Csr
 from mixwell_core.batch.iterative_options import SvmOptions
 from mixwell_core.batch.kernels.mercer import KernelFunction
 from mixwell_core.batch.kernels.rows import squared_norms
-from mixwell_core.batch.machine import Machine
 from mixwell_core.batch.options import Options
 from mixwell_core.batch.registry import job, step
 from mixwell_core.batch.run import Run
@@ -97,7 +98,7 @@ def _solve(run: Run, problems: Problems, solver: str) -> list[Solution]:
 
 
 def _machine(run: Run, problems: Problems, solutions: list[Solution]) -> dict[str, Any]:
-    """The parts of a `Machine`."""
+    """The arrays of the model file."""
     if solutions[0].support is None:
         weights = np.stack([solution.values for solution in solutions], axis=1)
         return {"weights": weights[:-1], "intercepts": weights[-1].astype(np.float64)}
@@ -119,8 +120,10 @@ def _machine(run: Run, problems: Problems, solutions: list[Solution]) -> dict[st
     }
 
 
-def check(options: SvmOptions, *, x: Sharded, y: np.ndarray, class_weights: np.ndarray) -> None:
+def check(options: SvmOptions, *, x: Sharded, y: np.ndarray, class_weights: np.ndarray, **names: Any) -> None:
     """`y` gives each example's class, as its place in `class_weights`."""
+    if not all(isinstance(array, np.ndarray) and array.ndim == 1 for array in (y, class_weights)):
+        raise InvalidInput("y and class_weights must be one-dimensional arrays")
     classes = len(class_weights)
     if np.shape(y) != x.shape[:1]:
         raise InvalidInput(f"there are {x.shape[0]:,} examples, but {np.size(y):,} labels")
@@ -133,16 +136,25 @@ def check(options: SvmOptions, *, x: Sharded, y: np.ndarray, class_weights: np.n
     if y.dtype.kind not in "iu" or not len(y) or not 0 <= y.min() <= y.max() < classes:
         raise InvalidInput(f"y must number the classes from 0 to {classes - 1}")
     costs = options.c * np.asarray(class_weights, np.float64)
-    if costs.ndim != 1 or not 1e-15 < costs.min() <= costs.max() < 1e15:
+    if not 1e-15 < costs.min() <= costs.max() < 1e15:
         raise InvalidInput("c times each class weight must be between 1e-15 and 1e15")
 
 
 @job("svm", SvmOptions, check)
 @serial_blas()
 def svm(
-    run: Run, options: SvmOptions, *, x: Sharded, y: np.ndarray, class_weights: np.ndarray
+    run: Run,
+    options: SvmOptions,
+    *,
+    x: Sharded,
+    y: np.ndarray,
+    class_weights: np.ndarray,
+    labels: list[Any] | None = None,
+    columns: list[str] | None = None,
 ) -> dict[str, Any]:
-    classes, linear = len(class_weights), options.kernel == "linear"
+    """`labels` and `columns` name the classes and the features, or the text, in the model file."""
+    classes, linear, given = len(class_weights), options.kernel == "linear", x
+    x, parts = standardised(run, x) if options.standardize else (x, {})
     # In few dimensions a class seldom stands apart from all the rest; among words it does.
     paired = classes <= _PAIRED_BY_DEFAULT and not (linear and _has_many_features(x))
     multiclass = options.multiclass or ("ovo" if paired else "ovr")
@@ -157,12 +169,25 @@ def svm(
         run.resume = None  # the workers that are left call for the other solver
     solutions = _solve(run, problems, solver)
     history = worst_gaps(solutions)
-    return {
-        "machine": {
-            "signs": signs,
-            "function": list(astuple(function)),
-            **_machine(run, problems, solutions),
-        },
+    meta = {
+        "labels": labels or list(range(classes)),
+        "features": x.shape[1],
+        "columns": None if given.weights else columns,
+        "text_field": columns[0] if given.weights and columns else None,
+        "kernel": options.kernel,
+        "function": astuple(function),
+        "c": options.c,
+        "examples": x.shape[0],
+    }
+    parts |= {"signs": signs.astype(np.int32), **_machine(run, problems, solutions)}
+    results = {}
+    if given.weights:
+        words = dict(run.fetch(given.weights))
+        meta["documents"] = words.pop("documents")
+        parts |= {f"words.{name}": array for name, array in words.items()}
+        results["words"] = replace(given, shards=run.place(Csr.zeros(1, x.shape[1], np.float32)).shards)
+    return results | {
+        "model": np.frombuffer(machine.pack(meta, parts), np.uint8),
         "solver": solver,
         "objective": sum(solution.dual for solution in solutions),
         "history": history,
@@ -172,19 +197,29 @@ def svm(
 
 
 @step
-def score_rows(here: Here, block: Block, parts: dict[str, Any]) -> Ref:
-    machine = Machine(**parts)
-    scores, size = here.empty((len(block), len(machine.signs)), np.float64), machine.rows_at_once
+def score_rows(here: Here, block: Block, model: np.ndarray) -> Ref:
+    trained = machine.Machine(model.tobytes(), "the SVM")
+    scores, size = here.empty((len(block), len(trained.labels)), np.float64), trained.rows_at_once
 
     def score_chunk(start: int) -> None:
-        scores[start : start + size] = machine.scores(block[start : start + size])
+        scores[start : start + size] = trained.scores(block[start : start + size])
 
     with serial_blas():
         here.parallel(score_chunk, range(0, len(block), size), report=True)
     return here.keep(scores)
 
 
-@job("svm-scores", Options)
-def svm_scores(run: Run, options: Options, *, x: Sharded, machine: dict[str, Any]) -> dict[str, Any]:
+def check_scoring(options: Options, *, x: Sharded, model: np.ndarray, words: Sharded | None = None) -> None:
+    if not isinstance(model, np.ndarray):
+        raise InvalidInput("the model must be the bytes of its file")
+    if words and x.vocabulary and x.vocabulary != words.vocabulary:
+        raise InvalidInput("this matrix was made from documents with another vocabulary; pass the documents")
+
+
+@job("svm-scores", Options, check_scoring)
+def svm_scores(
+    run: Run, options: Options, *, x: Sharded, model: np.ndarray, words: Sharded | None = None
+) -> dict[str, Any]:
+    """`words` is there so that documents are put with the vocabulary that the SVM was trained on."""
     with run.phase("scoring", 1.0):
-        return {"scores": Sharded.of(run.map(score_rows, x.shards, machine))}
+        return {"matrix": Sharded.of(run.map(score_rows, x.shards, model))}

@@ -13,12 +13,12 @@ import numpy as np
 from mixwell_core.batch.algorithms.multiply import product
 from mixwell_core.batch.algorithms.svm.problems import Problems, Solution, relative_gap
 from mixwell_core.batch.algorithms.transpose import transposed
-from mixwell_core.batch.blocks import Block, Csr
+from mixwell_core.batch.blocks import Block
 from mixwell_core.batch.iterating import History
 from mixwell_core.batch.kernels.factors import padded
 from mixwell_core.batch.kernels.layout import as_type
 from mixwell_core.batch.kernels.mercer import CHUNK, KernelFunction
-from mixwell_core.batch.kernels.rows import squared_norms
+from mixwell_core.batch.kernels.rows import as_dense, squared_norms
 from mixwell_core.batch.registry import step
 from mixwell_core.batch.run import Each, Run
 from mixwell_core.batch.sharded import Ref, Sharded
@@ -45,8 +45,7 @@ def apply_kernel(
 
     def apply_chunk(start: int) -> None:
         span = slice(start, start + CHUNK)
-        chunk = dots[span]
-        values = padded(chunk.to_scipy().toarray() if isinstance(chunk, Csr) else chunk, np.float64)
+        values = padded(as_dense(dots[span]), np.float64)
         KernelFunction(*function).apply(values, norms[first + start :], padded(norms[None], np.float64)[0])
         k[span] = values[:, : len(norms)] + bias
         sums[span] = np.abs(k[span]) @ taking_part
