@@ -5,18 +5,16 @@ python -m benchmarks.batch [peers] [cluster] [CASE...]
 
 import os
 import sys
-import tempfile
 from functools import partial
 from importlib.metadata import files
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 
 import mixwell
 from benchmarks import matrix_inputs as inputs
+from benchmarks.clusters import cluster_of
 from benchmarks.harness import best_seconds, print_heading, print_row
-from tests.processes import Cluster, ZooKeeper
 
 K = 10
 
@@ -175,17 +173,18 @@ def seconds_in_place(mw, operands):
 def against_embedded(chosen):
     print_heading("grpcio")
     threads = max(os.cpu_count() // 2, 1)
-    with tempfile.TemporaryDirectory() as folder, mixwell.connect() as embedded:
-        zookeeper = ZooKeeper(Path(folder) / "zookeeper")
-        try:
-            with Cluster(zookeeper.ready().address, Path(folder), "--threads", threads) as cluster:
-                for title, make in (AGAINST_EMBEDDED[name] for name in AGAINST_EMBEDDED if chosen(name)):
-                    operands = make()
-                    alone, shared = (seconds_in_place(mw, operands) for mw in (embedded, cluster.connect()))
-                    ours, peer = f"2 workers {shared:.2f} s", f"embedded {alone:.2f} s"
-                    print_row(title, ours, peer, shared / alone, 1.5, at_most=True)
-        finally:
-            zookeeper.kill()
+    with cluster_of(2, "--threads", threads) as cluster, mixwell.connect() as embedded:
+        for title, make in (AGAINST_EMBEDDED[name] for name in AGAINST_EMBEDDED if chosen(name)):
+            operands = make()
+            alone, shared = (seconds_in_place(mw, operands) for mw in (embedded, cluster.connect()))
+            print_row(
+                title,
+                f"2 workers {shared:.2f} s",
+                f"embedded {alone:.2f} s",
+                shared / alone,
+                1.5,
+                at_most=True,
+            )
 
 
 def main(words):

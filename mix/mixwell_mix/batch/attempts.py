@@ -45,9 +45,10 @@ class Attempts:
             kind.check(options, **inputs)
 
     def carry_out(self, run: Run, spec: JobSpec) -> Job:
-        """Returns the fields of the job that name its results."""
+        """Returns the fields of the job that tell its results and traffic."""
         kind, options, inputs = self._prepare(run, spec)
-        results, outcome = kind.driver(run, options, **inputs), Job()
+        results = kind.driver(run, options, **inputs)
+        outcome = Job(bytes_moved=run.bytes_moved)  # before the results' second copies are made
         records = [self._catalog.record(id) for id in inputs_of(spec)]
         depth = 1 + max((record.depth for record in records if record), default=0)
         may_recompute = kind.repeatable and depth <= _DEEPEST_RECIPE and len(run.workers) > 1

@@ -233,7 +233,7 @@ class Jobs:
             job.state, job.attempts = Job.STATE_RUNNING, job.attempts + 1
             self._store(job.id, record)
             outcome = self.attempts.carry_out(run, record.spec)
-        outcome.bytes_moved, outcome.message = run.bytes_moved, run.message if run.figures else ""
+        outcome.message = run.message if run.figures else ""
         outcome.figures.update(run.figures)
         outcome.phase_seconds.update(run.phase_seconds)
         outcome.work.update(
