@@ -45,7 +45,7 @@ def _learn_digits(mw: "Connection") -> None:
     order = np.random.default_rng(0).permutation(len(y))
     X, y = X[order].astype(np.float32), y[order]
     print(
-        f"\nStreaming {len(y) - _HELD_OUT:,} digits (E. Alpaydin, C. Kaynak) round and round; {_HELD_OUT} are held out.\n"
+        f"\nStreaming {len(y) - _HELD_OUT:,} digits (E. Alpaydin, C. Kaynak) in a loop; {_HELD_OUT} are held out.\n"
     )
     print(f"{'examples':>10}  {'accuracy':<30}{'mixes':>6}{'examples/s':>12}   learnt by each worker")
 

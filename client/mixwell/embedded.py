@@ -16,13 +16,14 @@ from mixwell_cluster.threads import ahead
 from mixwell_core.batch import values
 from mixwell_core.batch.blocks import Allocate
 from mixwell_core.batch.executor import ThreadExecutor
-from mixwell_core.errors import Conflict, Error
+from mixwell_core.errors import Conflict, Error, Overloaded
 from mixwell_core.examples import Answers, Examples, Targets
 from mixwell_core.spec import Limits
 from mixwell_mix.coordinator import Coordinator
 from mixwell_proto.calls import DirectLink, Stub
-from mixwell_proto.services import OVERVIEW, TRANSFER
+from mixwell_proto.services import MODELS, OVERVIEW, TRANSFER
 from mixwell_proto.v1.batch_pb2 import DownloadRequest, Place
+from mixwell_proto.v1.models_pb2 import MixRequest
 from mixwell_server.home import FolderHome, NoHome
 from mixwell_server.journal import Lesson
 from mixwell_server.services import services_of
@@ -80,14 +81,14 @@ class Embedded(Transport):
             try:
                 if isinstance(ticket, Error):
                     raise ticket
-                self.worker.train(ticket, lesson)
+                self._learn(ticket, lesson)
             except Error as error:
                 yield error
                 return
             yield None
 
     def train_one(self, model: Target, examples: Examples, targets: Targets) -> None:
-        self.worker.train(self._prepare(model, examples), Lesson("", examples, targets))
+        self._learn(self._prepare(model, examples), Lesson("", examples, targets))
 
     def predict(self, model: Target, batches: Iterable[Examples], scores: bool) -> Iterator[Answers]:
         for ticket in ahead((self._prepare(model, examples) for examples in batches), 2):
@@ -108,6 +109,13 @@ class Embedded(Transport):
     def close(self) -> None:
         atexit.unregister(self.close)
         self._parts.close()
+
+    def _learn(self, ticket: Ticket, lesson: Lesson) -> None:
+        try:
+            self.worker.train(ticket, lesson)
+        except Overloaded:  # the model or its journal is full, and a mix makes room
+            self._link.stub(MODELS).mix(MixRequest(name=ticket.replica.identity.name))
+            self.worker.train(ticket, lesson)
 
     def _prepare(self, model: Target, examples: Examples) -> Ticket:
         self._require_open()

@@ -16,11 +16,17 @@ from mixwell.ledger import Ledger, renumbered
 from mixwell.reports import MixResult, ModelInfo
 from mixwell.transport import Target, Transport
 from mixwell_core import files
-from mixwell_core.errors import Conflict, Error
+from mixwell_core.errors import Conflict, Error, NotFound
 from mixwell_core.examples import Answers, Examples, Label, Labels, Scores, Targets, label_order
-from mixwell_proto import arrays
+from mixwell_proto import arrays, codec
 from mixwell_proto.services import MODELS, OVERVIEW
-from mixwell_proto.v1.models_pb2 import MixRequest, ModelIdentity, ModelRequest, SaveRequest
+from mixwell_proto.v1.models_pb2 import (
+    EditLabelsRequest,
+    MixRequest,
+    ModelIdentity,
+    ModelRequest,
+    SaveRequest,
+)
 
 _READ_WAIT_SECONDS = 5.0
 
@@ -46,24 +52,28 @@ class OnlineModel(abc.ABC):
     @abc.abstractmethod
     def _one_target(self, y: Any) -> Targets: ...
 
-    def train(self, X: Any, y: Any) -> int:
-        """Learn the examples in order, and return their number. Bad input is refused before any is learnt."""
-        return self.train_stream([(X, y)])
+    def train(self, X: Any, y: Any, weights: Any = None) -> int:
+        """Learn the examples in order, and return their number. Bad input is refused before any is learnt.
+
+        An example with the weight w counts as if it came w times.
+        """
+        return self.train_stream([(X, y, weights)])
 
     def train_stream(
-        self, chunks: Iterable[tuple[Any, Any]], on_progress: Callable[[int], object] | None = None
+        self, chunks: Iterable[tuple[Any, ...]], on_progress: Callable[[int], object] | None = None
     ) -> int:
-        """Learn one (X, y) after another, reading ahead only a little. `on_progress` gets each count of new rows.
+        """Learn one (X, y) or (X, y, weights) after another, reading ahead only a little.
 
+        `on_progress` gets each count of new rows.
         An error part-way says which rows were learnt, and has them as `learnt_rows`, a list of ranges.
         """
         ledger = Ledger()
 
         def lessons() -> Iterator[tuple[Examples, Targets]]:
-            for X, y in chunks:
+            for X, y, *weights in chunks:
                 try:
                     rows, batches = inputs.batches_of(X)
-                    whole, start = self._targets(y, rows), 0
+                    whole, start = targets.weighted(self._targets(y, rows), rows, *weights), 0
                 except Error as error:
                     raise renumbered(error, ledger.sent) from None
                 for examples in batches:
@@ -84,8 +94,9 @@ class OnlineModel(abc.ABC):
             raise ledger.explained(ledger.failure)
         return ledger.sent
 
-    def learn_one(self, x: Any, y: Any) -> None:
-        self._transport.train_one(self._target, inputs.batch_of_one(x), self._one_target(y))
+    def learn_one(self, x: Any, y: Any, weight: float | None = None) -> None:
+        target = self._one_target(y) if weight is None else targets.weighted(self._one_target(y), 1, [weight])
+        self._transport.train_one(self._target, inputs.batch_of_one(x), target)
         self._has_pinned_writes = True
 
     def mix(self) -> MixResult:
@@ -171,24 +182,55 @@ class Classifier(OnlineModel):
 
     def scores(self, X: Any) -> Scores:
         """`np.asarray(scores)` is rows × `scores.labels`. They are margins, not probabilities."""
+        return self._score_table(X, lambda part: part.values)
+
+    def predict_proba(self, X: Any) -> Scores:
+        """Like `scores`, but each row is calibrated probabilities that sum to 1."""
+        return self._score_table(X, self._probabilities)
+
+    def predict_proba_one(self, x: Any) -> dict[Label, float]:
+        scores = self._expect(self._answer_one(inputs.batch_of_one(x), scores=True), Scores)
+        return dict(zip(scores.labels, self._probabilities(scores)[0].tolist(), strict=True))
+
+    def _probabilities(self, scores: Scores) -> np.ndarray:
+        if not scores.sharpness:
+            raise Conflict(f"the model {self.name!r} gives scores, but no probabilities")
+        values = scores.values.astype(np.float64)
+        odds = np.exp(scores.sharpness * (values - values.max(axis=1, keepdims=True, initial=-np.inf)))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def _score_table(self, X: Any, values_of: Callable[[Scores], np.ndarray]) -> Scores:
         parts = [self._expect(part, Scores) for part in self._answers(X, scores=True)]
-        # A label may arrive between two batches. Until then its weights were zero, and so was its score.
-        labels = (
-            sorted({label for part in parts for label in part.labels}, key=label_order)
-            if parts
-            else self.labels()
-        )
+        if not parts:
+            return Scores(labels := self.labels(), np.empty((0, len(labels))))
+        # A label may arrive between two batches. Until then its score was zero, and so was its probability.
+        labels = sorted({label for part in parts for label in part.labels}, key=label_order)
         column_of = {label: column for column, label in enumerate(labels)}
-        table, start = np.zeros((sum(map(len, parts)), len(labels)), np.float32), 0
+        tables = []
         for part in parts:
-            table[start : (start := start + len(part)), [column_of[label] for label in part.labels]] = (
-                part.values
-            )
-        return Scores(labels, table)
+            values = values_of(part)
+            tables.append(np.zeros((len(part), len(labels)), values.dtype))
+            tables[-1][:, [column_of[label] for label in part.labels]] = values
+        return Scores(labels, np.concatenate(tables))
 
     def labels(self) -> list[Label]:
         """Sorted, with numbers before strings."""
         return self.info().labels
+
+    def add_label(self, label: Label) -> None:
+        """Make a label known to every worker before its first example."""
+        self._edit_labels("add", label)
+
+    def delete_label(self, label: Label) -> None:
+        """Forget a label and its weights on every worker. Training on it again brings it back afresh."""
+        if label not in self.labels():
+            raise NotFound(f"the model {self.name!r} has no label {label!r:.60}")
+        self._edit_labels("delete", label)
+
+    def _edit_labels(self, change: str, label: Label) -> None:
+        request = EditLabelsRequest(name=self.name)
+        codec.write_labels(getattr(request, change), targets.one_label(label).values)
+        self._transport.call(MODELS, lambda stub: stub.edit_labels(request))
 
 
 class Regressor(OnlineModel):

@@ -1,5 +1,6 @@
 """What `info`, `mix` and `status` return."""
 
+import math
 from dataclasses import dataclass
 
 from mixwell.batch.reports import JobInfo
@@ -29,9 +30,17 @@ class ModelInfo:
     features: int
     memory_bytes: int  # on each worker
     replicas: list[Replica]
+    fields: dict[str, str]  # each "number" or "text"; only a model's own `info()` lists them
+    evicted_features: int  # dropped so far to stay within the memory limit
+    # From predicting each example before learning it. None where it does not apply, or before any example.
+    scored: int
+    accuracy: float | None
+    mean_absolute_error: float | None
+    root_mean_squared_error: float | None
 
     @staticmethod
     def of(info: models_pb2.ModelInfo) -> "ModelInfo":
+        tally, regression = info.tally, info.identity.spec.kind == "regressor"
         return ModelInfo(
             info.identity.name,
             ModelSpec.of(**codec.given_settings(info.identity.spec)),
@@ -44,6 +53,12 @@ class ModelInfo:
                 Replica(r.worker_id, r.version, r.ready, r.trained, r.unmixed, r.mix_seconds)
                 for r in info.replicas
             ],
+            dict(sorted(info.fields.items())),
+            tally.evicted_features,
+            tally.scored,
+            tally.hits / tally.scored if tally.scored and not regression else None,
+            tally.absolute_error / tally.scored if tally.scored and regression else None,
+            math.sqrt(tally.squared_error / tally.scored) if tally.scored and regression else None,
         )
 
 

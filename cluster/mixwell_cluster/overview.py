@@ -52,9 +52,12 @@ def _summary(record: ModelRecord, reports: Sequence[ReplicaInfo]) -> ModelInfo:
         features=max((replica.features for replica in replicas), default=0),
         memory_bytes=max((replica.memory_bytes for replica in replicas), default=0),
         replicas=replicas,
+        tally=max((replica.tally for replica in replicas), key=lambda tally: tally.scored, default=None),
     )
     labels = {label for replica in replicas for label in codec.read_labels(replica.labels)}
     codec.write_labels(info.labels, sorted(labels, key=label_order))
     for replica in info.replicas:
-        replica.ClearField("labels")
+        info.fields.update(replica.fields)
+        for summed_up in "labels", "tally", "fields":
+            replica.ClearField(summed_up)
     return info

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -211,7 +211,23 @@ class Labels(NamedTuple):
     codes: np.ndarray  # uint32
 
 
-Targets = Labels | np.ndarray  # a regressor's are float64
+class Weighted(NamedTuple):
+    """Row r counts as if it came weights[r] times."""
+
+    targets: Labels | np.ndarray
+    weights: np.ndarray  # float32
+
+
+Targets = Labels | np.ndarray | Weighted  # a regressor's are float64
+
+
+class LabelEdit(NamedTuple):
+    add: Sequence[Label] = ()
+    delete: Sequence[Label] = ()
+
+
+NO_EDIT = LabelEdit()
+MAX_WEIGHT = 1e12
 
 
 @dataclass(slots=True)
@@ -220,6 +236,7 @@ class Scores:
 
     labels: Sequence[Label]
     values: np.ndarray
+    sharpness: float = 0.0  # probabilities are softmax(sharpness × values); 0 where the model has none
 
     def __array__(self, dtype: np.typing.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype, copy=copy)
@@ -227,11 +244,24 @@ class Scores:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __getitem__(self, index: Any) -> Any:
+        return self.values[index]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
 
 Answers = Labels | Scores | np.ndarray
 
 
 def check_targets(targets: Targets, rows: int) -> None:
+    if isinstance(targets, Weighted):
+        targets, weights = targets
+        if len(weights) != rows:
+            raise InvalidInput(f"there are {rows} examples, but {len(weights)} weights")
+        if not (sound := (weights >= 0) & (weights <= MAX_WEIGHT)).all():
+            raise InvalidInput(f"row {sound.argmin()}: a weight must lie between 0 and {MAX_WEIGHT:g}")
     count = len(targets.codes if isinstance(targets, Labels) else targets)
     if count != rows:
         raise InvalidInput(f"there are {rows} examples, but {count} labels")

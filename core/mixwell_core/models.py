@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from mixwell_core import container
-from mixwell_core.examples import Answers, Examples, Label, Targets
+from mixwell_core.examples import NO_EDIT, Answers, Examples, LabelEdit, Targets
+from mixwell_core.facts import Facts
 from mixwell_core.online import merge as linear_merge
 from mixwell_core.online.diff import Diff
 from mixwell_core.online.model import Model
@@ -30,13 +31,9 @@ class Mixable(Protocol):
     def examples(self) -> int: ...
 
     @property
-    def labels(self) -> Sequence[Label]: ...
-
-    @property
-    def features(self) -> int: ...
-
-    @property
     def memory_bytes(self) -> int: ...
+
+    def facts(self, *, with_fields: bool = False) -> Facts: ...
 
     def prepare(self, examples: Examples) -> Any: ...
 
@@ -46,7 +43,7 @@ class Mixable(Protocol):
 
     def predict(self, batch: Any, *, scores: bool = False) -> Answers: ...
 
-    def seal(self) -> Changes: ...
+    def seal(self, limits: Limits) -> Changes: ...
 
     def apply(self, merged: Any, sealed: Any = None) -> None: ...
 
@@ -78,5 +75,5 @@ def read_changes(data: bytes, source: str) -> Changes:
     return Diff.from_bytes(data, source)
 
 
-def merge(changes: Sequence[Any]) -> Changes:
-    return linear_merge.merge(changes)
+def merge(changes: Sequence[Any], edit: LabelEdit = NO_EDIT) -> Changes:
+    return linear_merge.merge(changes, edit)

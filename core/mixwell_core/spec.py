@@ -11,6 +11,8 @@ Kind = Literal["classifier", "regressor"]
 Method = Literal["perceptron", "pa", "pa1", "pa2", "cw", "arow", "nherd"]
 Positive = Annotated[float, Field(gt=0, le=1e39)]
 MAX_NAME_LENGTH = 200
+# Shares of a model's memory limit. The gap between them keeps evictions rare.
+EVICT_ABOVE, EVICT_DOWN_TO = 0.9, 0.7
 # Noise throws PA1 and PA2 about unless c is small. At 2, AROW learns as well on many workers as on one.
 _DEFAULT_C = {"pa1": 0.01, "pa2": 0.01, "arow": 2.0}
 

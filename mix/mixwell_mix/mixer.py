@@ -16,6 +16,7 @@ from mixwell_cluster.links import Links
 from mixwell_cluster.registry.view import MEMBERS, MODELS, ROSTER, path_to
 from mixwell_cluster.threads import in_background
 from mixwell_core.errors import Error, Unavailable
+from mixwell_core.examples import NO_EDIT, LabelEdit
 from mixwell_mix.leadership import Leadership
 from mixwell_mix.round import Apply, Outcome, Seal, Stage, Steps, Write, install, mix_round, summary_of
 from mixwell_proto import arrays
@@ -57,15 +58,15 @@ class Mixer:
         with turn.lock:
             yield self._leadership.require_term()
 
-    def mix(self, name: str, *, best_effort: bool = False) -> Outcome:
+    def mix(self, name: str, *, best_effort: bool = False, edit: LabelEdit = NO_EDIT) -> Outcome:
         """Unless `best_effort`, raise Unavailable if a live worker missed the round."""
         asked_at, turn = time.monotonic(), self._turn(name)
         self._registry.refresh(MEMBERS, ROSTER)
         with turn.lock:
             # A round that began after this call was made serves it too.
-            outcome = (
-                turn.complete[1] if turn.complete and turn.complete[0] > asked_at else self._mix(name, turn)
-            )
+            if edit == NO_EDIT and turn.complete and turn.complete[0] > asked_at:
+                return turn.complete[1]
+            outcome = self._mix(name, turn, edit)
         if outcome.missed and not best_effort:
             raise summary_of(outcome.missed)
         return outcome
@@ -87,13 +88,13 @@ class Mixer:
     def _live_workers(self) -> dict[str, Member]:
         return {worker.id: worker for worker in self._registry.view.live_workers}
 
-    def _mix(self, name: str, turn: _Turn) -> Outcome:
+    def _mix(self, name: str, turn: _Turn, edit: LabelEdit = NO_EDIT) -> Outcome:
         term, began = self._leadership.require_term(), time.monotonic()
         model, workers = self._registry.view.model(name), self._live_workers()
         if not workers:
             raise Unavailable("no worker is ready")
         round_ = Round(term=term, number=next(self._round_numbers))
-        outcome = self._drive(mix_round(model, list(workers), round_), workers, term)
+        outcome = self._drive(mix_round(model, list(workers), round_, edit), workers, term)
         for worker, error in outcome.missed.items():
             log.warning("model %r, round %d.%d: %s missed it: %s", name, term, round_.number, worker, error)
         log.debug(

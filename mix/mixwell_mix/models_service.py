@@ -9,15 +9,18 @@ from google.protobuf.empty_pb2 import Empty
 from mixwell_cluster.registry.view import MEMBERS, MODELS, ROSTER, path_to
 from mixwell_cluster.threads import in_background
 from mixwell_core.errors import AlreadyExists, Conflict, InvalidInput, LimitExceeded, NotFound, Unavailable
+from mixwell_core.examples import LabelEdit, check_label
 from mixwell_core.models import read_changes
 from mixwell_core.spec import Limits, ModelSpec, check_model_name
 from mixwell_mix.leadership import Leadership
 from mixwell_mix.mixer import PATIENCE_SECONDS, Mixer
+from mixwell_mix.round import Outcome
 from mixwell_proto import arrays, codec
 from mixwell_proto.v1 import models_pb2
 from mixwell_proto.v1.mixing_pb2 import Commit, ModelRecord
 from mixwell_proto.v1.models_pb2 import (
     CreateRequest,
+    EditLabelsRequest,
     ForgetWorkerRequest,
     LoadChunk,
     MixReply,
@@ -67,7 +70,24 @@ class ModelsService:
         return Empty()
 
     def mix(self, request: MixRequest) -> MixReply:
-        commit = self._mixer.mix(request.name, best_effort=request.best_effort).model.commit
+        return self._reply(self._mixer.mix(request.name, best_effort=request.best_effort))
+
+    def edit_labels(self, request: EditLabelsRequest) -> MixReply:
+        edit = LabelEdit(tuple(codec.read_labels(request.add)), tuple(codec.read_labels(request.delete)))
+        for label in *edit.add, *edit.delete:
+            check_label(label)
+        if len(edit.add) + len(edit.delete) > self._limits.labels:
+            raise LimitExceeded(f"a model may have {self._limits.labels:,} labels at most")
+        with self._mixer.turn(request.name):
+            spec = self._registry.view.model(request.name).identity.spec
+            if spec.kind != "classifier" or spec.method == "svm":
+                raise Conflict(
+                    f"only an online classifier's labels can be edited, and {request.name!r} is none"
+                )
+            return self._reply(self._mixer.mix(request.name, edit=edit))
+
+    def _reply(self, outcome: Outcome) -> MixReply:
+        commit = outcome.model.commit
         return MixReply(
             version=commit.version,
             examples=commit.examples,

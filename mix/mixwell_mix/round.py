@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from mixwell_core import container
 from mixwell_core.errors import DamagedData, Error, LimitExceeded, StorageFailure, Unavailable
+from mixwell_core.examples import NO_EDIT, LabelEdit
 from mixwell_core.models import merge, read_changes
 from mixwell_proto.v1.mixing_pb2 import Commit, ModelRecord, Round
 
@@ -54,7 +55,7 @@ class Outcome:
 Steps = Generator[Seal | Stage | Write | Apply, Any, Outcome]
 
 
-def mix_round(model: ModelRecord, workers: Sequence[str], round_: Round) -> Steps:
+def mix_round(model: ModelRecord, workers: Sequence[str], round_: Round, edit: LabelEdit = NO_EDIT) -> Steps:
     seals = yield Seal(workers, model, round_)
     missed, diffs = _failures(seals), []
     commit = Commit(version=model.commit.version + 1, round=round_, positions=model.commit.positions)
@@ -68,10 +69,10 @@ def mix_round(model: ModelRecord, workers: Sequence[str], round_: Round) -> Step
                 continue
             if diffs[-1].examples:
                 commit.positions[worker].CopyFrom(position)
-    if not any(diff.examples for diff in diffs):
+    if edit == NO_EDIT and not any(diff.examples for diff in diffs):
         return Outcome(model, missed)
     _require_quorum(workers, missed)
-    merged = merge(diffs)
+    merged = merge(diffs, edit)
     commit.examples = model.commit.examples + merged.examples
     outcome = yield from install(
         ModelRecord(identity=model.identity, commit=commit), merged.to_bytes(), workers, missed

@@ -21,6 +21,7 @@ from mixwell_core.examples import (
     Sparse,
     Strings,
     Targets,
+    Weighted,
     check_targets,
 )
 from mixwell_proto.arrays import view
@@ -117,7 +118,14 @@ def read_labels(messages: Iterable[examples_pb2.Label]) -> list[Label]:
         raise InvalidInput("a label has no value") from None
 
 
-def write_targets(request: TrainRequest | PredictReply, targets: Targets) -> None:
+def write_targets(request: TrainRequest, targets: Targets) -> None:
+    if isinstance(targets, Weighted):
+        request.weights = targets.weights.tobytes()
+        targets = targets.targets
+    _write_column(request, targets)
+
+
+def _write_column(request: TrainRequest | PredictReply, targets: Labels | np.ndarray) -> None:
     if isinstance(targets, Labels):
         labels = request.labels
         write_labels(labels.values, targets.values)
@@ -126,7 +134,7 @@ def write_targets(request: TrainRequest | PredictReply, targets: Targets) -> Non
         request.numbers = targets.tobytes()
 
 
-def _unchecked_targets(message: TrainRequest | PredictReply) -> Targets:
+def _read_column(message: TrainRequest | PredictReply) -> Labels | np.ndarray:
     if message.HasField("labels"):
         labels = message.labels
         return Labels(read_labels(labels.values[:]), view(labels.codes, _U32, "codes"))
@@ -134,7 +142,10 @@ def _unchecked_targets(message: TrainRequest | PredictReply) -> Targets:
 
 
 def read_lesson(request: TrainRequest) -> tuple[Examples, Targets]:
-    examples, targets = read_examples(request.examples), _unchecked_targets(request)
+    examples, column = read_examples(request.examples), _read_column(request)
+    targets = (
+        Weighted(column, view(request.weights, _F32, "weights")) if request.HasField("weights") else column
+    )
     check_targets(targets, examples.rows)
     return examples, targets
 
@@ -143,18 +154,23 @@ def write_answers(reply: PredictReply, answers: Answers) -> None:
     if isinstance(answers, Scores):
         write_labels(reply.scores.labels, answers.labels)
         reply.scores.rows, reply.scores.values = len(answers), answers.values.tobytes()
+        reply.scores.sharpness = answers.sharpness
         return
     if isinstance(answers, Labels) and len(answers.codes) < len(answers.values):
         best = [answers.values[code] for code in answers.codes.tolist()]
         answers = Labels(best, np.arange(len(best), dtype=np.uint32))
-    write_targets(reply, answers)
+    _write_column(reply, answers)
 
 
 def read_answers(reply: PredictReply) -> Answers:
     if not reply.HasField("scores"):
-        return _unchecked_targets(reply)
+        return _read_column(reply)
     labels = read_labels(reply.scores.labels)
-    return Scores(labels, view(reply.scores.values, _F32, "values").reshape(reply.scores.rows, len(labels)))
+    return Scores(
+        labels,
+        view(reply.scores.values, _F32, "values").reshape(reply.scores.rows, len(labels)),
+        reply.scores.sharpness,
+    )
 
 
 def given_settings(spec: models_pb2.ModelSpec) -> dict[str, object]:

@@ -45,7 +45,9 @@ class Pace:
         enough = now - self._unmixed_since >= replica.spec.mix_seconds or (
             replica.unmixed >= replica.spec.mix_examples and not alone
         )
-        if now - self._asked_at < _ASK_AGAIN_SECONDS or not (hurry or (enough and now >= self._quiet_until)):
+        if now - self._asked_at < _ASK_AGAIN_SECONDS or not (
+            hurry or replica.is_crowded or (enough and now >= self._quiet_until)
+        ):
             return False
         self._asked_at = now
         return True

@@ -13,10 +13,10 @@ from mixwell_core import container
 from mixwell_core.errors import Conflict, DamagedData, Overloaded, Unavailable
 from mixwell_core.examples import Answers
 from mixwell_core.models import Changes, blank_model, model_of, read_changes
-from mixwell_core.spec import Limits, ModelSpec
+from mixwell_core.spec import EVICT_ABOVE, Limits, ModelSpec
 from mixwell_proto import codec
 from mixwell_proto.v1.mixing_pb2 import Commit, Position, Round
-from mixwell_proto.v1.models_pb2 import ModelIdentity, ReplicaInfo
+from mixwell_proto.v1.models_pb2 import ModelIdentity, ReplicaInfo, Tally
 from mixwell_server.home import Home
 from mixwell_server.journal import Lesson
 from mixwell_server.shelf import Stored
@@ -122,8 +122,14 @@ class Replica:
             self._require_ready()
             return self._model.predict(batch, scores=scores)
 
-    def report(self) -> ReplicaInfo:
+    @property
+    def is_crowded(self) -> bool:
+        """Near its memory limit, where only a mix makes room."""
+        return self._model.memory_bytes > EVICT_ABOVE * self._limits.model_bytes
+
+    def report(self, *, with_fields: bool = False) -> ReplicaInfo:
         with self._lock:
+            facts = self._model.facts(with_fields=with_fields)
             info = ReplicaInfo(
                 worker_id=self._worker_id,
                 model_id=self.id,
@@ -131,11 +137,12 @@ class Replica:
                 ready=self.ready,
                 trained=self._own(self.commit).examples + self.unmixed,
                 unmixed=self.unmixed,
-                features=self._model.features,
                 memory_bytes=self._model.memory_bytes,
+                features=facts.features,
+                fields=facts.fields,
+                tally=Tally(**{name: getattr(facts, name) for name in Tally.DESCRIPTOR.fields_by_name}),
             )
-            labels = self._model.labels
-        codec.write_labels(info.labels, labels)
+        codec.write_labels(info.labels, facts.labels)
         return info
 
     # The mix
@@ -152,7 +159,7 @@ class Replica:
                     position = Position(
                         batch=self._last_position, examples=self._own(base).examples + self.unmixed
                     )
-                    self._sealed = _Sealed(round_, position, self._model.seal())
+                    self._sealed = _Sealed(round_, position, self._model.seal(self._limits))
                     self.journal.mark_seal()
             return self._sealed.position, self._sealed.changes.to_bytes()
 

@@ -77,6 +77,6 @@ class ReplicasService:
         infos = ReplicaInfos()
         for name, holding in self._holdings.by_name.items():
             if request.name in ("", name):
-                infos.replicas.append(holding.replica.report())
+                infos.replicas.append(holding.replica.report(with_fields=bool(request.name)))
                 infos.replicas[-1].mix_seconds = holding.pace.spent_seconds
         return infos

@@ -9,7 +9,7 @@ import numpy as np
 
 from mixwell.inputs import as_list
 from mixwell_core.errors import InvalidInput
-from mixwell_core.examples import Labels, Targets, check_label, check_targets, frozen
+from mixwell_core.examples import Labels, Targets, Weighted, check_label, check_targets, frozen
 
 _MANY_ROWS = 10_000
 _MANY_LABELS = 64
@@ -69,7 +69,21 @@ def numbers_of(y: Any, rows: int) -> np.ndarray:
     return targets
 
 
-def cut(targets: Targets, start: int, stop: int) -> Targets:
+def weighted(targets: Any, rows: int, weights: Any = None) -> Targets:
+    if weights is None:
+        return targets
+    try:
+        values = np.asarray(weights, np.float64).reshape(len(weights))
+    except (TypeError, ValueError):
+        raise InvalidInput("weights must have one number for each example") from None
+    result = Weighted(targets, frozen(values.clip(-1, 1e38), np.float32))
+    check_targets(result, rows)
+    return result
+
+
+def cut(targets: Any, start: int, stop: int) -> Any:
+    if isinstance(targets, Weighted):
+        return Weighted(cut(targets.targets, start, stop), targets.weights[start:stop])
     if not isinstance(targets, Labels):
         return targets[start:stop]
     codes = targets.codes[start:stop]

@@ -15,7 +15,6 @@ from mixwell_core.examples import (
     Answers,
     Examples,
     Fields,
-    Label,
     Labels,
     Layout,
     Scores,
@@ -24,6 +23,7 @@ from mixwell_core.examples import (
     documents_of,
     run_of,
 )
+from mixwell_core.facts import Facts
 from mixwell_core.features.parse import parse
 from mixwell_core.spec import Limits, ModelSpec
 
@@ -57,13 +57,9 @@ class ServedSvm:
     def examples(self) -> int:
         return self._file.examples
 
-    @property
-    def labels(self) -> list[Label]:
-        return self._file.machine.labels if self._file.machine else []
-
-    @property
-    def features(self) -> int:
-        return self._file.machine.features if self._file.machine else 0
+    def facts(self, *, with_fields: bool = False) -> Facts:
+        machine = self._file.machine
+        return Facts(machine.labels, machine.features) if machine else Facts([], 0)
 
     @property
     def memory_bytes(self) -> int:
@@ -78,7 +74,7 @@ class ServedSvm:
     def learn(self, batch: Any, targets: Any) -> None:
         self.admit(batch, targets)
 
-    def seal(self) -> SvmFile:
+    def seal(self, limits: Limits) -> SvmFile:
         return SvmFile()
 
     def apply(self, merged: SvmFile, sealed: Any = None) -> None:

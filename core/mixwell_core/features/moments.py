@@ -23,6 +23,7 @@ SHIFT_RUN = 32
 LARGEST = 1e100  # squares and their sums stay finite
 _SUSPECT_RUN = 3
 _TILE = 32
+SCALED, SPREAD, OFFSET, UNIT = range(4)
 
 
 class Moments(NamedTuple):
@@ -231,20 +232,22 @@ def standardise_block(
 
 
 @kernel
-def scale_targets(
-    targets: np.ndarray, moments: np.ndarray, seen: int, standardise: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Learn the targets. Returns them as the learner sees them, and their deviation so far in those units."""
-    scaled, spreads = np.empty(len(targets)), np.ones(len(targets))
+def scale_targets(targets: np.ndarray, moments: np.ndarray, seen: int, standardise: bool) -> np.ndarray:
+    """Learn the targets. For each: SCALED as the learner sees it, and the targets' SPREAD in those units.
+
+    A score s for it is wrong by OFFSET − UNIT × s.
+    """
+    table = np.ones((len(targets), 4))
     m = read(moments, 0)
     for row, target in enumerate(targets):
         if standardise:
-            scaled[row], m = learn(m, target, seen + row + 1)
+            table[row, OFFSET], table[row, UNIT] = target - m.centre, m.spread
+            table[row, SCALED], m = learn(m, target, seen + row + 1)
         else:
             m = settle(observe(m, LARGEST, target), target, False)
-            scaled[row], spreads[row] = target, m.spread
+            table[row, SCALED], table[row, SPREAD], table[row, OFFSET] = target, m.spread, target
     write(moments, 0, m)
-    return scaled, spreads
+    return table
 
 
 def unscale_targets(scaled: np.ndarray, moments: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ Weights and moments are given by their new values, not by differences. A merge o
 that diff to the last bit, so on one worker mixing does not disturb learning.
 """
 
-from dataclasses import dataclass
-from typing import Annotated, get_args
+from dataclasses import dataclass, field
+from typing import Annotated, Any, cast, get_args
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from mixwell_core.errors import DamagedData, Error, InvalidInput
 from mixwell_core.examples import Label, all_below, check_label, check_offsets
 from mixwell_core.features.moments import LARGEST, MOMENT_COUNT
 from mixwell_core.features.parse import BIAS_ID
+from mixwell_core.online import tally
 from mixwell_core.online.loop import LARGEST_WEIGHT
 from mixwell_core.online.rules import Rule, has_variances
 from mixwell_core.spec import ModelSpec
@@ -46,13 +47,22 @@ class Diff:
     column_ids: Annotated[np.ndarray, np.uint64, 1]
     moments: Annotated[np.ndarray, np.float64, 2]
     base_moments: Annotated[np.ndarray, np.float64, 2]
+    tally: Annotated[np.ndarray, np.float64, 1]
+    # What every replica does to the base after it has applied a merge.
+    deleted_labels: list[Label] = field(default_factory=list)
+    room: int = 2**62  # the features that fit within the tightest memory limit
 
     @property
     def examples(self) -> int:
         return int(self.seen[0])
 
     def to_bytes(self) -> bytes:
-        meta = {"spec": self.spec.model_dump(), "labels": self.labels, "widths": self.widths}
+        meta: dict[str, object] = {
+            "spec": self.spec.model_dump(),
+            "labels": self.labels,
+            "widths": self.widths,
+        }
+        meta |= {"deleted_labels": self.deleted_labels, "room": self.room}
         return container.pack(CONTENT, meta, {name: getattr(self, name) for name in _ARRAYS})
 
     @staticmethod
@@ -64,8 +74,12 @@ class Diff:
         try:
             array_width, sparse_width = map(int, meta["widths"])
             diff = Diff(
-                ModelSpec.of(**meta["spec"]), list(meta["labels"]), (array_width, sparse_width), **arrays
+                ModelSpec.of(**meta["spec"]),
+                list(meta["labels"]),
+                (array_width, sparse_width),
+                **cast(dict[str, Any], arrays),
             )
+            diff.deleted_labels, diff.room = list(meta["deleted_labels"]), int(meta["room"])
             diff._check()
         except (Error, KeyError, TypeError, ValueError, OverflowError) as error:
             raise DamagedData(f"{source} is malformed: {error}") from None
@@ -76,7 +90,7 @@ class Diff:
             array = getattr(self, name)
             if array.dtype != dtype or array.ndim != dimensions:
                 raise InvalidInput(f"{name} has the wrong type")
-        for label in self.labels:
+        for label in *self.labels, *self.deleted_labels:
             check_label(label)
         features, weights, regression = len(self.ids), len(self.means), self.spec.kind == "regressor"
         check_offsets(self.name_offsets, features, len(self.names), "name_offsets")
@@ -84,6 +98,12 @@ class Diff:
         confident = has_variances(Rule.of(self.spec).method)
         sound = {
             "ids": features > 0 and self.ids[0] == BIAS_ID,
+            "room": self.room > 0,
+            "tally": len(self.tally) == tally.SIZE
+            and _within(self.tally[: tally.SUMS], 0, 1e300)
+            and _within(self.tally[[tally.SCORED, tally.HITS, tally.EVICTED]], 0, _LARGEST_COUNT)
+            and abs(self.tally[tally.LOG_SHARPNESS]) <= 2 * tally.LARGEST_LOG
+            and 0 <= self.tally[tally.CURVATURE] <= _LARGEST_COUNT,
             "widths": min(self.widths) >= 0 and max(self.widths) <= 2**32,
             "labels": len(set(self.labels)) == len(self.labels) and not (regression and self.labels),
             "label_counts": len(self.label_counts) == len(self.labels)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mixwell_core.features.moments import MOMENT_COUNT
+from mixwell_core.online import tally
 from mixwell_core.online.loop import LANES, Weights
 
 _ROW_STEP = 256
@@ -34,6 +35,7 @@ class Layer:
         self.weights = Weights(np.zeros(LANES, np.float32), np.zeros(0, np.float32), 1)
         self.moments = np.zeros((0, MOMENT_COUNT))
         self.label_counts = np.zeros(0, np.int64)
+        self.tally = np.zeros(tally.SIZE)
         self.widths = (0, 0)  # of the arrays and the sparse matrices that were learnt
 
     def fit(self, rows: int, columns: int, labels: int) -> None:
@@ -65,6 +67,22 @@ class Layer:
         used[:, :old_stride] = old[: self.rows * old_stride].reshape(-1, old_stride)
         used[:, old_stride:] = blank
         return new
+
+    def table(self, flat: np.ndarray) -> np.ndarray:
+        """The means or the variances, as rows × stride."""
+        return flat[: self.rows * self.weights.stride].reshape(self.rows, self.weights.stride)
+
+    def keep(self, rows: np.ndarray, columns: np.ndarray, slots: np.ndarray | None) -> None:
+        """Shrink to these rows, numeric columns and, for a classifier, label slots."""
+        kept, outputs = Layer(self.confident), np.arange(1) if slots is None else slots
+        kept.fit(len(rows), len(columns), 0 if slots is None else len(slots))
+        kept.seen[: len(rows)], kept.moments[: len(columns)] = self.seen[rows], self.moments[columns]
+        for part in range(2 if self.confident else 1):
+            old, new = self.table(self.weights[part]), kept.table(kept.weights[part])  # type: ignore[arg-type]
+            new[: len(rows), : len(outputs)] = old[np.ix_(rows, outputs)]
+        self.rows, self.seen, self.weights, self.moments = kept.rows, kept.seen, kept.weights, kept.moments
+        if slots is not None:
+            self.label_counts = self.label_counts[slots]
 
     def row_bytes(self, labels: int) -> int:
         return 8 + 4 * stride_for(labels) * (2 if self.confident else 1)

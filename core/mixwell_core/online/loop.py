@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numba import float32, uint64
 
+from mixwell_core.features.moments import OFFSET, SCALED, SPREAD, UNIT
 from mixwell_core.features.weigh import Vectors
 from mixwell_core.intrinsics import load, multiply_add, prefetch, splat, store, total
 from mixwell_core.jit import inlined, kernel, reordered_kernel
 from mixwell_core.online.rules import Rule, classifier_loss, has_variances, regressor_loss, step
+from mixwell_core.online.tally import count_error, count_guess
 
 LANES = 16
 LARGEST_WEIGHT = 1e20
@@ -110,9 +112,12 @@ def learn(
     dense: Dense,
     labels: np.ndarray,
     targets: np.ndarray,
-    target_spreads: np.ndarray,
+    importance: np.ndarray,
+    record: np.ndarray,
 ) -> None:
-    """Learn each example in turn: its entry in `labels` or, where that is empty, in `targets`.
+    """Learn each example in turn: its entry in `labels` or, where that is empty, its row of `scale_targets`.
+
+    `importance` has the examples' weights, or is empty. Each is first predicted, for the tally in `record`.
 
     A label is a rival only once it has been counted, wherever the batch was cut.
     """
@@ -131,16 +136,19 @@ def learn(
 
         label, rival, direction = 0, _NO_RIVAL, 1.0
         if regression:
-            error = targets[example] - scores[0]
+            error = targets[example, SCALED] - scores[0]
+            count_error(record, targets[example, OFFSET] - targets[example, UNIT] * scores[0])
             margin, direction = -abs(error), np.sign(error)
-            loss = regressor_loss(rule, error, target_spreads[example])
+            loss = regressor_loss(rule, error, targets[example, SPREAD])
         else:
             label, best = labels[example], float32(-np.inf)
             for other in range(outputs):
                 if (scores[other] > best) & (other != label) & (label_counts[other] > 0):
                     rival, best = other, scores[other]
             margin = np.float64(scores[uint64(label)]) - (0.0 if rival == _NO_RIVAL else best)
-            loss = classifier_loss(rule, margin, label_counts[uint64(label)] == 0, rival != _NO_RIVAL)
+            is_new, has_rival = label_counts[uint64(label)] == 0, rival != _NO_RIVAL
+            loss = classifier_loss(rule, margin, is_new, has_rival)
+            count_guess(record, not is_new and (margin > 0 or not has_rival), scores, label_counts, label)
             label_counts[uint64(label)] += 1
         if not loss > 0:
             continue
@@ -166,7 +174,9 @@ def learn(
             for column in range(width):
                 dense_v += block[example, column] * block[example, column]
             v = (np.float64(sparse_v) + dense_v) * (1 if regression else 2)
-        alpha, beta, gamma = step(rule, loss, margin, v, regression)
+        alpha, beta, gamma = step(
+            rule, loss, margin, v, importance[example] if len(importance) else 1.0, regression
+        )
         if not (0 < v < np.inf and 0 < alpha < np.inf):
             continue
 

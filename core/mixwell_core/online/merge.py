@@ -6,9 +6,11 @@ import numpy as np
 from numba import uint64
 
 from mixwell_core.errors import InvalidInput
+from mixwell_core.examples import NO_EDIT, LabelEdit
 from mixwell_core.features import moments
 from mixwell_core.features.ids import Index, positions_of
 from mixwell_core.jit import kernel
+from mixwell_core.online import tally
 from mixwell_core.online.diff import Diff
 from mixwell_core.online.names import take_strings
 
@@ -107,7 +109,7 @@ def _joined_offsets(parts: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([[0], *map(np.diff, parts)]).cumsum()
 
 
-def merge(diffs: Sequence[Diff]) -> Diff:
+def merge(diffs: Sequence[Diff], edit: LabelEdit = NO_EDIT) -> Diff:
     """Counts add, variances take the minimum, and weights are averaged as the spec's `merge` says."""
     if any(len(diff.merge_terms) != len(diff.means) or diff.spec != diffs[0].spec for diff in diffs):
         raise InvalidInput("only diffs that were sealed on one model can be merged")
@@ -115,10 +117,10 @@ def merge(diffs: Sequence[Diff]) -> Diff:
     def joined(name: str) -> np.ndarray:
         return np.concatenate([getattr(diff, name) for diff in diffs])
 
-    slot_of = {
-        label: slot for slot, label in enumerate(dict.fromkeys(x for diff in diffs for x in diff.labels))
-    }
-    label_counts = np.zeros(len(slot_of), np.int64)
+    labels = dict.fromkeys([*(label for diff in diffs for label in diff.labels), *edit.add])
+    slot_of = {label: slot for slot, label in enumerate(labels)}
+    # A label is known once it has been counted, so one that is added counts as one example of itself.
+    label_counts = np.array([label in edit.add for label in labels], np.int64)
     weight_labels = []
     for diff in diffs:
         slots = np.array([slot_of[label] for label in diff.labels], np.uint32)
@@ -154,4 +156,7 @@ def merge(diffs: Sequence[Diff]) -> Diff:
         column_ids,
         merged_moments,
         np.zeros_like(merged_moments),
+        tally.merged([diff.tally for diff in diffs]),
+        list(edit.delete),
+        min(diff.room for diff in diffs),
     )

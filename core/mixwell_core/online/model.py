@@ -1,20 +1,25 @@
 """An online linear model: it learns batches, predicts, and exchanges diffs."""
 
+import math
+
 import numpy as np
 
-from mixwell_core.errors import InvalidInput, LimitExceeded
-from mixwell_core.examples import Answers, Label, Labels, Scores, Targets
+from mixwell_core.errors import InvalidInput, LimitExceeded, Overloaded
+from mixwell_core.examples import Answers, Labels, Scores, Targets, Weighted, frozen
+from mixwell_core.facts import Facts
 from mixwell_core.features import moments
 from mixwell_core.features.ids import ABSENT
-from mixwell_core.online import loop
+from mixwell_core.online import loop, pruning, tally
 from mixwell_core.online.diff import Diff
+from mixwell_core.online.fields import known_fields
 from mixwell_core.online.rules import Rule
 from mixwell_core.online.state import State
 from mixwell_core.online.vectoriser import Prepared, Vectoriser, prepare
-from mixwell_core.spec import Limits, ModelSpec
+from mixwell_core.spec import EVICT_ABOVE, Limits, ModelSpec
 
 MAX_SCORES = 1 << 26  # in the answer to one batch
-_NO_INTEGERS, _NO_NUMBERS = np.empty(0, np.int64), np.empty(0)
+_MOST_OVERSHOOT = 2  # times the memory limit, by one batch and until the next mix
+_NO_SLOTS, _NO_NUMBERS, _NO_WEIGHTS = np.empty(0, np.int64), np.empty((0, 4)), frozen([], np.float32)
 
 
 class Model:
@@ -34,65 +39,92 @@ class Model:
         return self.state.current.seen.item(0)
 
     @property
-    def labels(self) -> list[Label]:
-        return self.state.sorted_labels
-
-    @property
-    def features(self) -> int:
-        return int(np.count_nonzero(self.state.current.seen[1 : self.state.names.count]))
-
-    @property
     def memory_bytes(self) -> int:
         return self.state.memory_bytes()
 
-    def seal(self) -> Diff:
-        return self.state.seal()
+    def facts(self, *, with_fields: bool = False) -> Facts:
+        state, record = self.state, self.state.current.tally
+        return Facts(
+            labels=state.sorted_labels,
+            features=int(np.count_nonzero(state.current.seen[1 : state.names.count])),
+            fields=known_fields(state) if with_fields else {},
+            evicted_features=int(record[tally.EVICTED]),
+            scored=int(record[tally.SCORED]),
+            hits=int(record[tally.HITS]),
+            squared_error=record[tally.SQUARED_ERROR],
+            absolute_error=record[tally.ABSOLUTE_ERROR],
+        )
+
+    def seal(self, limits: Limits | None = None) -> Diff:
+        diff = self.state.seal()
+        if limits is not None:
+            diff.room = max(limits.model_bytes * self.state.names.count // self.memory_bytes, 1)
+        return diff
 
     def apply(self, merged: Diff, sealed: Diff | None = None) -> None:
         self.state.apply(merged, sealed)
+        if merged.deleted_labels:
+            pruning.delete_labels(self.state, merged.deleted_labels)
+        if self.state.names.count > EVICT_ABOVE * merged.room:
+            pruning.evict(self.state, merged.room)
 
     def whole_base(self) -> Diff:
         return self.state.whole_base()
 
     def admit_whole(self, whole: Diff, limits: Limits) -> None:
         """Raise if a loaded model is too large."""
-        self._check_growth(len(whole.ids), len(whole.labels), limits)
+        self._check_labels(len(whole.labels), limits)
+        if (size := self.state.memory_bytes(len(whole.ids), len(whole.labels))) > limits.model_bytes:
+            raise LimitExceeded(f"the model needs {size:,} bytes, and the limit is {limits.model_bytes:,}")
 
     def admit(self, batch: Prepared, targets: Targets, limits: Limits) -> None:
         """Raise if the batch does not suit this model. `learn` itself refuses nothing, so a replay cannot fail."""
+        targets = targets.targets if isinstance(targets, Weighted) else targets
         if isinstance(targets, Labels) != (self.spec.kind == "classifier"):
             raise InvalidInput(
                 f"a {self.spec.kind} needs {'numbers' if isinstance(targets, Labels) else 'labels'}"
             )
         self._vectoriser.check(batch.examples)
-        new_labels = (
-            len(set(targets.values).difference(self.state.slot_of)) if isinstance(targets, Labels) else 0
-        )
-        self._check_growth(len(batch.parsed.vocabulary.ids), new_labels, limits)
-
-    def _check_growth(self, new_features: int, new_labels: int, limits: Limits) -> None:
         state = self.state
-        if new_labels and len(state.labels) + new_labels > limits.labels:
+        new_labels = len(set(targets.values).difference(state.slot_of)) if isinstance(targets, Labels) else 0
+        if new_labels:
+            self._check_labels(len(state.labels) + new_labels, limits)
+        if (size := state.memory_bytes(len(batch.parsed.vocabulary.ids), new_labels)) > limits.model_bytes:
+            if self.memory_bytes > limits.model_bytes:
+                raise Overloaded("the model is at its memory limit until the next mix drops features")
+            if size > _MOST_OVERSHOOT * limits.model_bytes:
+                raise LimitExceeded(
+                    f"this one batch could take the model far past its limit of {limits.model_bytes:,} bytes"
+                )
+
+    def _check_labels(self, count: int, limits: Limits) -> None:
+        if count > limits.labels:
             raise LimitExceeded(
-                f"the model would have {len(state.labels) + new_labels:,} labels, and the limit is {limits.labels:,}; "
+                f"the model would have {count:,} labels, and the limit is {limits.labels:,}; "
                 "to predict a number, use a regressor"
             )
-        if state.memory_bytes(new_features, new_labels) > limits.model_bytes:
-            raise LimitExceeded(f"the model would outgrow its limit of {limits.model_bytes:,} bytes")
 
     def learn(self, batch: Prepared, targets: Targets) -> None:
         if not batch.examples.rows:
             return
-        current = self.state.current
-        slots, numbers, spreads = _NO_INTEGERS, _NO_NUMBERS, _NO_NUMBERS
+        targets, weights = targets if isinstance(targets, Weighted) else (targets, _NO_WEIGHTS)
+        current, slots, numbers = self.state.current, _NO_SLOTS, _NO_NUMBERS
         if isinstance(targets, Labels):
             slots = self._slots(targets)
         else:
-            numbers, spreads = moments.scale_targets(
-                targets, current.moments[0], self.examples, not self._raw
-            )
+            numbers = moments.scale_targets(targets, current.moments[0], self.examples, not self._raw)
         sparse, dense = self._vectoriser.vectors(batch, learn=True)
-        loop.learn(self._rule, current.weights, current.label_counts, sparse, dense, slots, numbers, spreads)
+        loop.learn(
+            self._rule,
+            current.weights,
+            current.label_counts,
+            sparse,
+            dense,
+            slots,
+            numbers,
+            weights,
+            current.tally,
+        )
 
     def predict(self, batch: Prepared, *, scores: bool = False) -> Answers:
         """A regressor's numbers; a classifier's best labels, or its scores. It may know no label yet."""
@@ -111,7 +143,9 @@ class Model:
                 if self._raw
                 else moments.unscale_targets(scaled, state.current.moments[0])
             )
-        return Scores(state.sorted_labels, table) if scores else Labels(state.sorted_labels, best)
+        if scores:
+            return Scores(state.sorted_labels, table, math.exp(state.current.tally[tally.LOG_SHARPNESS]))
+        return Labels(state.sorted_labels, best)
 
     def _slots(self, labels: Labels) -> np.ndarray:
         state = self.state

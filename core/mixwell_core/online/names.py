@@ -47,5 +47,8 @@ class Names:
         self._offsets[self.count : count + 1] = start + names.offsets
         self.count = count
 
+    def ending_in(self, byte: int) -> np.ndarray:
+        return np.flatnonzero(self._utf8[self._offsets[1 : self.count + 1] - 1] == byte)
+
     def take(self, rows: np.ndarray) -> Strings:
         return take_strings(self._utf8, self._offsets, rows)

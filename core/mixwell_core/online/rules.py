@@ -52,21 +52,27 @@ def regressor_loss(rule: Rule, error: float, target_spread: float) -> float:
 
 
 @inlined
-def step(rule: Rule, loss: float, margin: float, v: float, regression: bool) -> tuple[float, float, float]:
-    """α, β and γ. A regressor's margin is −|e|."""
-    method, c = rule.method, rule.c
+def step(
+    rule: Rule, loss: float, margin: float, v: float, weight: float, regression: bool
+) -> tuple[float, float, float]:
+    """α, β and γ. A regressor's margin is −|e|.
+
+    An example's weight stands for repeating it. PA and CW take a whole step at once, so more than 1 adds nothing.
+    """
+    method, c = rule.method, rule.c * weight
     if method == PERCEPTRON:
-        rate = rule.learning_rate if rule.learning_rate else _NORMALISED_RATE / v
-        return rate * loss if regression else 1.0, 0.0, 0.0
+        rate = rule.learning_rate * weight if rule.learning_rate else min(_NORMALISED_RATE * weight, 1.0) / v
+        return rate * loss if regression else weight, 0.0, 0.0
     if method == PA:
-        return loss / v, 0.0, 0.0
+        return min(weight, 1.0) * loss / v, 0.0, 0.0
     if method == PA1:
         return min(c, loss / v), 0.0, 0.0
     if method == PA2:
         return loss / (v + 1 / (2 * c)), 0.0, 0.0
     if method == CW:
+        c = rule.c
         b = 1 + 2 * c * margin
-        alpha = (np.sqrt(b * b - 8 * c * (margin - c * v)) - b) / (4 * c * v)
+        alpha = min(weight, 1.0) * (np.sqrt(b * b - 8 * c * (margin - c * v)) - b) / (4 * c * v)
         return alpha, 0.0, 2 * alpha * c
     beta = 1 / (v + 1 / c)
     if method == AROW:

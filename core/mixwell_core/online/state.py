@@ -7,7 +7,7 @@ import numpy as np
 from mixwell_core.examples import Label, Strings, frozen, label_order
 from mixwell_core.features.ids import Index, positions_of
 from mixwell_core.features.parse import BIAS_ID
-from mixwell_core.online import exchange
+from mixwell_core.online import exchange, tally
 from mixwell_core.online.diff import Diff
 from mixwell_core.online.layer import Layer
 from mixwell_core.online.names import NO_NAME, Names, take_strings
@@ -44,22 +44,20 @@ class State:
 
     def memory_bytes(self, new_features: int = 0, new_labels: int = 0) -> int:
         row_bytes = 2 * self.current.row_bytes(len(self.labels) + new_labels) + _INDEX_BYTES
-        return (
-            (self.names.count + new_features) * row_bytes
-            + self.names.nbytes
-            + 2 * self.current.moments.nbytes
-        )
+        moment_bytes = 2 * self.current.moments[0].nbytes * self.columns.size.item()
+        return (self.names.count + new_features) * row_bytes + self.names.nbytes + moment_bytes
 
     def fit(self, layer: Layer) -> None:
         layer.fit(self.names.count, self.columns.size.item(), len(self.labels))
 
     def add_labels(self, labels: Sequence[Label]) -> None:
-        for label in labels:
-            if label not in self.slot_of:
-                self.slot_of[label] = len(self.labels)
-                self.labels.append(label)
         if labels:
-            self.sorted_labels = sorted(self.labels, key=label_order)
+            self.set_labels([*dict.fromkeys([*self.labels, *labels])])
+
+    def set_labels(self, labels: list[Label]) -> None:
+        self.labels, self.slot_of = labels, {label: slot for slot, label in enumerate(labels)}
+        if self.spec.kind == "classifier":
+            self.sorted_labels = sorted(labels, key=label_order)
             self.sorted_slots = np.array([self.slot_of[label] for label in self.sorted_labels], np.int64)
 
     def seal(self) -> Diff:
@@ -105,6 +103,7 @@ class State:
             self.columns.ids[columns],
             after.moments[columns],
             before.moments[columns],
+            tally.difference(after.tally, before.tally),
         )
 
     def apply(self, merged: Diff, sealed: Diff | None = None) -> None:
@@ -129,6 +128,7 @@ class State:
         merged_moments = frozen(merged.moments, np.float64).ravel()
         exchange.rebase_moments(columns, merged_moments, base.moments.ravel(), current.moments.ravel())
         base.moments[columns] = merged.moments
+        tally.apply(merged.tally, None if sealed is None else sealed.tally, base.tally, current.tally)
         for layer in base, current:
             _count(layer, rows, slots, merged, 1)
             layer.widths = (max(layer.widths[0], merged.widths[0]), max(layer.widths[1], merged.widths[1]))

@@ -32,3 +32,4 @@ def warm_up() -> None:
             sealed = model.seal()
             model.apply(Diff.from_bytes(merge([sealed]).to_bytes(), "a merge"), sealed)
             model.whole_base()
+            model.facts(with_fields=True)

@@ -73,6 +73,16 @@ class MixReply(_message.Message):
     absent_workers: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, version: _Optional[int] = ..., examples: _Optional[int] = ..., absent_workers: _Optional[_Iterable[str]] = ...) -> None: ...
 
+class EditLabelsRequest(_message.Message):
+    __slots__ = ("name", "add", "delete")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ADD_FIELD_NUMBER: _ClassVar[int]
+    DELETE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    add: _containers.RepeatedCompositeFieldContainer[_examples_pb2.Label]
+    delete: _containers.RepeatedCompositeFieldContainer[_examples_pb2.Label]
+    def __init__(self, name: _Optional[str] = ..., add: _Optional[_Iterable[_Union[_examples_pb2.Label, _Mapping]]] = ..., delete: _Optional[_Iterable[_Union[_examples_pb2.Label, _Mapping]]] = ...) -> None: ...
+
 class SaveRequest(_message.Message):
     __slots__ = ("name", "partial")
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -106,7 +116,14 @@ class ForgetWorkerRequest(_message.Message):
     def __init__(self, worker_id: _Optional[str] = ...) -> None: ...
 
 class ModelInfo(_message.Message):
-    __slots__ = ("identity", "version", "examples", "labels", "features", "memory_bytes", "replicas")
+    __slots__ = ("identity", "version", "examples", "labels", "features", "memory_bytes", "replicas", "tally", "fields")
+    class FieldsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     IDENTITY_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     EXAMPLES_FIELD_NUMBER: _ClassVar[int]
@@ -114,6 +131,8 @@ class ModelInfo(_message.Message):
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     REPLICAS_FIELD_NUMBER: _ClassVar[int]
+    TALLY_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
     identity: ModelIdentity
     version: int
     examples: int
@@ -121,10 +140,33 @@ class ModelInfo(_message.Message):
     features: int
     memory_bytes: int
     replicas: _containers.RepeatedCompositeFieldContainer[ReplicaInfo]
-    def __init__(self, identity: _Optional[_Union[ModelIdentity, _Mapping]] = ..., version: _Optional[int] = ..., examples: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[_examples_pb2.Label, _Mapping]]] = ..., features: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., replicas: _Optional[_Iterable[_Union[ReplicaInfo, _Mapping]]] = ...) -> None: ...
+    tally: Tally
+    fields: _containers.ScalarMap[str, str]
+    def __init__(self, identity: _Optional[_Union[ModelIdentity, _Mapping]] = ..., version: _Optional[int] = ..., examples: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[_examples_pb2.Label, _Mapping]]] = ..., features: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., replicas: _Optional[_Iterable[_Union[ReplicaInfo, _Mapping]]] = ..., tally: _Optional[_Union[Tally, _Mapping]] = ..., fields: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Tally(_message.Message):
+    __slots__ = ("scored", "hits", "squared_error", "absolute_error", "evicted_features")
+    SCORED_FIELD_NUMBER: _ClassVar[int]
+    HITS_FIELD_NUMBER: _ClassVar[int]
+    SQUARED_ERROR_FIELD_NUMBER: _ClassVar[int]
+    ABSOLUTE_ERROR_FIELD_NUMBER: _ClassVar[int]
+    EVICTED_FEATURES_FIELD_NUMBER: _ClassVar[int]
+    scored: int
+    hits: int
+    squared_error: float
+    absolute_error: float
+    evicted_features: int
+    def __init__(self, scored: _Optional[int] = ..., hits: _Optional[int] = ..., squared_error: _Optional[float] = ..., absolute_error: _Optional[float] = ..., evicted_features: _Optional[int] = ...) -> None: ...
 
 class ReplicaInfo(_message.Message):
-    __slots__ = ("worker_id", "model_id", "version", "ready", "trained", "unmixed", "features", "memory_bytes", "mix_seconds", "labels")
+    __slots__ = ("worker_id", "model_id", "version", "ready", "trained", "unmixed", "features", "memory_bytes", "mix_seconds", "labels", "tally", "fields")
+    class FieldsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     WORKER_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -135,6 +177,8 @@ class ReplicaInfo(_message.Message):
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     MIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
+    TALLY_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
     worker_id: str
     model_id: str
     version: int
@@ -145,7 +189,9 @@ class ReplicaInfo(_message.Message):
     memory_bytes: int
     mix_seconds: float
     labels: _containers.RepeatedCompositeFieldContainer[_examples_pb2.Label]
-    def __init__(self, worker_id: _Optional[str] = ..., model_id: _Optional[str] = ..., version: _Optional[int] = ..., ready: bool = ..., trained: _Optional[int] = ..., unmixed: _Optional[int] = ..., features: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., mix_seconds: _Optional[float] = ..., labels: _Optional[_Iterable[_Union[_examples_pb2.Label, _Mapping]]] = ...) -> None: ...
+    tally: Tally
+    fields: _containers.ScalarMap[str, str]
+    def __init__(self, worker_id: _Optional[str] = ..., model_id: _Optional[str] = ..., version: _Optional[int] = ..., ready: bool = ..., trained: _Optional[int] = ..., unmixed: _Optional[int] = ..., features: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., mix_seconds: _Optional[float] = ..., labels: _Optional[_Iterable[_Union[_examples_pb2.Label, _Mapping]]] = ..., tally: _Optional[_Union[Tally, _Mapping]] = ..., fields: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Member(_message.Message):
     __slots__ = ("id", "role", "address", "state")

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from mixwell_proto.v1 import examples_pb2 as mixwell__proto_dot_v1_dot_examples__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dmixwell_proto/v1/online.proto\x12\nmixwell.v1\x1a\x1fmixwell_proto/v1/examples.proto\"(\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xad\x01\n\x0cTrainRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x10\n\x08\x62\x61tch_id\x18\x03 \x01(\t\x12&\n\x08\x65xamples\x18\x04 \x01(\x0b\x32\x14.mixwell.v1.Examples\x12$\n\x06labels\x18\x05 \x01(\x0b\x32\x12.mixwell.v1.LabelsH\x00\x12\x11\n\x07numbers\x18\x06 \x01(\x0cH\x00\x42\t\n\x07targets\"S\n\nTrainReply\x12$\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x13.mixwell.v1.Failure\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\r\n\x05\x61lone\x18\x03 \x01(\x08\"i\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12&\n\x08\x65xamples\x18\x03 \x01(\x0b\x32\x14.mixwell.v1.Examples\x12\x0e\n\x06scores\x18\x04 \x01(\x08\"\xb0\x01\n\x0cPredictReply\x12$\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x13.mixwell.v1.Failure\x12$\n\x06labels\x18\x02 \x01(\x0b\x32\x12.mixwell.v1.LabelsH\x00\x12$\n\x06scores\x18\x03 \x01(\x0b\x32\x12.mixwell.v1.ScoresH\x00\x12\x11\n\x07numbers\x18\x04 \x01(\x0cH\x00\x12\x10\n\x08model_id\x18\x05 \x01(\tB\t\n\x07\x61nswers\"I\n\x06Scores\x12!\n\x06labels\x18\x01 \x03(\x0b\x32\x11.mixwell.v1.Label\x12\x0e\n\x06values\x18\x02 \x01(\x0c\x12\x0c\n\x04rows\x18\x03 \x01(\r2\x8c\x01\n\x06Online\x12=\n\x05Train\x12\x18.mixwell.v1.TrainRequest\x1a\x16.mixwell.v1.TrainReply(\x01\x30\x01\x12\x43\n\x07Predict\x12\x1a.mixwell.v1.PredictRequest\x1a\x18.mixwell.v1.PredictReply(\x01\x30\x01\x42\x31\n\nmixwell.v1B\x0bOnlineProtoP\x01Z\x14mixwell/v1;mixwellv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dmixwell_proto/v1/online.proto\x12\nmixwell.v1\x1a\x1fmixwell_proto/v1/examples.proto\"(\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xcf\x01\n\x0cTrainRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x10\n\x08\x62\x61tch_id\x18\x03 \x01(\t\x12&\n\x08\x65xamples\x18\x04 \x01(\x0b\x32\x14.mixwell.v1.Examples\x12$\n\x06labels\x18\x05 \x01(\x0b\x32\x12.mixwell.v1.LabelsH\x00\x12\x11\n\x07numbers\x18\x06 \x01(\x0cH\x00\x12\x14\n\x07weights\x18\x07 \x01(\x0cH\x01\x88\x01\x01\x42\t\n\x07targetsB\n\n\x08_weights\"S\n\nTrainReply\x12$\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x13.mixwell.v1.Failure\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\r\n\x05\x61lone\x18\x03 \x01(\x08\"i\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12&\n\x08\x65xamples\x18\x03 \x01(\x0b\x32\x14.mixwell.v1.Examples\x12\x0e\n\x06scores\x18\x04 \x01(\x08\"\xb0\x01\n\x0cPredictReply\x12$\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x13.mixwell.v1.Failure\x12$\n\x06labels\x18\x02 \x01(\x0b\x32\x12.mixwell.v1.LabelsH\x00\x12$\n\x06scores\x18\x03 \x01(\x0b\x32\x12.mixwell.v1.ScoresH\x00\x12\x11\n\x07numbers\x18\x04 \x01(\x0cH\x00\x12\x10\n\x08model_id\x18\x05 \x01(\tB\t\n\x07\x61nswers\"\\\n\x06Scores\x12!\n\x06labels\x18\x01 \x03(\x0b\x32\x11.mixwell.v1.Label\x12\x0e\n\x06values\x18\x02 \x01(\x0c\x12\x0c\n\x04rows\x18\x03 \x01(\r\x12\x11\n\tsharpness\x18\x04 \x01(\x01\x32\x8c\x01\n\x06Online\x12=\n\x05Train\x12\x18.mixwell.v1.TrainRequest\x1a\x16.mixwell.v1.TrainReply(\x01\x30\x01\x12\x43\n\x07Predict\x12\x1a.mixwell.v1.PredictRequest\x1a\x18.mixwell.v1.PredictReply(\x01\x30\x01\x42\x31\n\nmixwell.v1B\x0bOnlineProtoP\x01Z\x14mixwell/v1;mixwellv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,15 +36,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FAILURE']._serialized_start=78
   _globals['_FAILURE']._serialized_end=118
   _globals['_TRAINREQUEST']._serialized_start=121
-  _globals['_TRAINREQUEST']._serialized_end=294
-  _globals['_TRAINREPLY']._serialized_start=296
-  _globals['_TRAINREPLY']._serialized_end=379
-  _globals['_PREDICTREQUEST']._serialized_start=381
-  _globals['_PREDICTREQUEST']._serialized_end=486
-  _globals['_PREDICTREPLY']._serialized_start=489
-  _globals['_PREDICTREPLY']._serialized_end=665
-  _globals['_SCORES']._serialized_start=667
-  _globals['_SCORES']._serialized_end=740
-  _globals['_ONLINE']._serialized_start=743
-  _globals['_ONLINE']._serialized_end=883
+  _globals['_TRAINREQUEST']._serialized_end=328
+  _globals['_TRAINREPLY']._serialized_start=330
+  _globals['_TRAINREPLY']._serialized_end=413
+  _globals['_PREDICTREQUEST']._serialized_start=415
+  _globals['_PREDICTREQUEST']._serialized_end=520
+  _globals['_PREDICTREPLY']._serialized_start=523
+  _globals['_PREDICTREPLY']._serialized_end=699
+  _globals['_SCORES']._serialized_start=701
+  _globals['_SCORES']._serialized_end=793
+  _globals['_ONLINE']._serialized_start=796
+  _globals['_ONLINE']._serialized_end=936
 # @@protoc_insertion_point(module_scope)

@@ -16,20 +16,22 @@ class Failure(_message.Message):
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class TrainRequest(_message.Message):
-    __slots__ = ("model", "model_id", "batch_id", "examples", "labels", "numbers")
+    __slots__ = ("model", "model_id", "batch_id", "examples", "labels", "numbers", "weights")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     BATCH_ID_FIELD_NUMBER: _ClassVar[int]
     EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     model: str
     model_id: str
     batch_id: str
     examples: _examples_pb2.Examples
     labels: _examples_pb2.Labels
     numbers: bytes
-    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., batch_id: _Optional[str] = ..., examples: _Optional[_Union[_examples_pb2.Examples, _Mapping]] = ..., labels: _Optional[_Union[_examples_pb2.Labels, _Mapping]] = ..., numbers: _Optional[bytes] = ...) -> None: ...
+    weights: bytes
+    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., batch_id: _Optional[str] = ..., examples: _Optional[_Union[_examples_pb2.Examples, _Mapping]] = ..., labels: _Optional[_Union[_examples_pb2.Labels, _Mapping]] = ..., numbers: _Optional[bytes] = ..., weights: _Optional[bytes] = ...) -> None: ...
 
 class TrainReply(_message.Message):
     __slots__ = ("failure", "model_id", "alone")
@@ -68,11 +70,13 @@ class PredictReply(_message.Message):
     def __init__(self, failure: _Optional[_Union[Failure, _Mapping]] = ..., labels: _Optional[_Union[_examples_pb2.Labels, _Mapping]] = ..., scores: _Optional[_Union[Scores, _Mapping]] = ..., numbers: _Optional[bytes] = ..., model_id: _Optional[str] = ...) -> None: ...
 
 class Scores(_message.Message):
-    __slots__ = ("labels", "values", "rows")
+    __slots__ = ("labels", "values", "rows", "sharpness")
     LABELS_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    SHARPNESS_FIELD_NUMBER: _ClassVar[int]
     labels: _containers.RepeatedCompositeFieldContainer[_examples_pb2.Label]
     values: bytes
     rows: int
-    def __init__(self, labels: _Optional[_Iterable[_Union[_examples_pb2.Label, _Mapping]]] = ..., values: _Optional[bytes] = ..., rows: _Optional[int] = ...) -> None: ...
+    sharpness: float
+    def __init__(self, labels: _Optional[_Iterable[_Union[_examples_pb2.Label, _Mapping]]] = ..., values: _Optional[bytes] = ..., rows: _Optional[int] = ..., sharpness: _Optional[float] = ...) -> None: ...

@@ -55,7 +55,7 @@ def golden(file, kind, form):
 @pytest.mark.parametrize("method", NAMES)
 def test_classifiers_match_jubatus(method, form):
     case, model, X = golden(f"classifier_{method}.json", "classifier", form)
-    expected = [[row[label] for label in model.labels] for row in case["expected"]]
+    expected = [[row[label] for label in model.facts().labels] for row in case["expected"]]
     np.testing.assert_allclose(scores(model, X[80:]), expected, rtol=0, atol=1e-4)
     diff = model.seal()
     assert dict(zip(diff.labels, diff.label_counts, strict=True)) == case["label_counts"]

@@ -68,7 +68,7 @@ def test_replicas_agree_exactly_and_count_everything(method, rule, sample, round
     mix(models)
     X = sample(50, 999)[0]
     for model in *models[1:], model_of(models[2].whole_base()):
-        assert (model.examples, model.labels) == (total, models[0].labels)
+        assert (model.examples, model.facts().labels) == (total, models[0].facts().labels)
         np.testing.assert_array_equal(scores(model, X), scores(models[0], X))
     assert models[0].whole_base().label_counts.sum() == total
 
@@ -105,4 +105,4 @@ def test_statistics_and_names_mix():
 def test_equal_labels_get_one_spelling():
     models = [train(new_model(), ["a"], [label]) for label in (1, 1.0, True)]
     mix(models)
-    assert [[type(label) for label in model.labels] for model in models] == [[int]] * 3
+    assert [[type(label) for label in model.facts().labels] for model in models] == [[int]] * 3
