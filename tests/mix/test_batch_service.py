@@ -1,6 +1,7 @@
 """What the workers hold, and for how long, on a cluster whose insides the test can see."""
 
 import contextlib
+import itertools
 import json
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from mixwell_cli.nodes import Node, NodeSettings
 from mixwell_cluster.serving import Endpoint
 from mixwell_core.batch.options import Options
 from mixwell_core.batch.registry import job, step
+from mixwell_core.batch.run import identity
 from mixwell_core.errors import Unavailable
 from mixwell_mix.batch import attempts, catalog, jobs, service
 from mixwell_proto import parcels
@@ -45,6 +47,17 @@ def failing(run, options, *, how):
     run.call([(worker, {"lost": lose_touch, "bug": divide_by_zero}[how], []) for worker in run.workers])
 
 
+@job("test-counting", Options)
+def counting(run, options):
+    """Counts until it is interrupted. A later attempt tells where it took over."""
+    if run.resume:
+        return {"resumed_at": run.resume["count"]}
+    for count in itertools.count():
+        run.checkpoint(lambda count=count: {"count": np.array([count])})
+        run.call([(worker, identity, [count]) for worker in run.workers])
+        run.progress(0.5, count=count)
+
+
 class Local:
     def __init__(self, stack, workers=3):
         self.node = stack.enter_context(Node(NodeSettings()))
@@ -54,7 +67,7 @@ class Local:
         self.link = stack.enter_context(contextlib.closing(GrpcLink(self.address, Access())))
 
     def held(self):
-        return sum(len(worker.blocks.worker.keys()) for worker in self.workers)
+        return sum(len(worker.blocks.worker.keys()) for worker in self.workers if not worker.stopped)
 
     def upload(self, stream):
         id = uuid.uuid4().hex
@@ -174,6 +187,35 @@ def test_a_step_that_always_fails_ends_the_job_with_its_cause(cluster, how, mess
         cluster.mw._batch.run("test-failing", Options(), {}, {"how": how})
     assert (cluster.mw.jobs()[-1].state, cluster.mw.jobs()[-1].attempts) == ("failed", tries)
     eventually(lambda: cluster.held() == 0)
+
+
+@pytest.mark.parametrize("lost", ["worker", "leader"])
+def test_a_later_attempt_resumes_from_a_checkpoint(cluster, monkeypatch, lost):
+    monkeypatch.setattr("mixwell_core.batch.run.CHECKPOINT_SECONDS", 0.0)
+    counting = cluster.mw._batch.run("test-counting", Options(), {}, wait=False)
+    eventually(lambda: counting.progress().figures.get("count", 0) > 300)
+    if lost == "worker":
+        cluster.workers[0].stop()
+    else:
+        cluster.node.add_coordinator(Endpoint())
+        cluster.node.registry.withdraw(cluster.node.registry.view.leader)
+    assert counting.result(30)["resumed_at"][0] > 0
+    eventually(lambda: cluster.held() == 2)  # the result, and no checkpoint
+
+
+def test_an_upload_that_loses_its_worker_starts_again(cluster, monkeypatch):
+    blocks = cluster.workers[1].blocks
+    receive = blocks.receive
+
+    def forget_once(place, value):
+        monkeypatch.undo()
+        kept = receive(place, value)
+        blocks.worker.values.clear()
+        return kept
+
+    monkeypatch.setattr(blocks, "receive", forget_once)
+    assert (cluster.mw.put(A).get() != A).nnz == 0
+    assert blocks.receive == receive
 
 
 def test_a_worker_refuses_a_deposed_coordinator(cluster):
