@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 STUBS_TO ?= proto
 
-.PHONY: demo test lint stubs check-stubs check-install bench
+.PHONY: demo test lint stubs check-stubs check-install soak bench
 
 demo: $(VENV)/has-mixwell
 	$(BIN)/mixwell demo
@@ -19,6 +19,10 @@ lint: $(VENV)/has-lint check-stubs
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+soak: $(VENV)/has-test
+	tests/install-zookeeper.sh
+	$(BIN)/python -m pytest --capture=no tests/system/soak.py
 
 check-install:
 	PYTHON=$(PYTHON) tests/check-install.sh

@@ -1,5 +1,8 @@
 """Real ZooKeeper servers and Mixwell daemons, as processes on free loopback ports."""
 
+import contextlib
+import itertools
+import os
 import signal
 import socket
 import subprocess
@@ -11,6 +14,7 @@ from pathlib import Path
 import mixwell
 
 ZOOKEEPER_JAR = Path("/usr/share/java/zookeeper.jar")
+_PORTS = itertools.islice(itertools.cycle(range(12_000, 32_000)), os.getpid() * 197 % 20_000, None)
 MIXWELL = [sys.executable, "-m", "mixwell_cli"]
 
 
@@ -24,8 +28,10 @@ def eventually(condition, seconds=30, pause=0.02):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below the range of outgoing connections, one of which could take the port while its daemon restarts."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 class Process:
@@ -38,6 +44,10 @@ class Process:
         with self.log.open("w") as log:
             self.popen = subprocess.Popen(self.command, stdout=log, stderr=subprocess.STDOUT)
         return self
+
+    @property
+    def is_running(self):
+        return self.popen.poll() is None
 
     def kill(self):
         self.popen.kill()
@@ -64,7 +74,7 @@ class Process:
 
 class ZooKeeper(Process):
     def __init__(self, folder, extra_settings=""):
-        assert ZOOKEEPER_JAR.exists(), "run tests/install-zookeeper.sh, or set MIXWELL_ZOOKEEPER"
+        assert ZOOKEEPER_JAR.exists(), "run tests/install-zookeeper.sh"
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         folder.mkdir(parents=True, exist_ok=True)
@@ -138,6 +148,10 @@ class Cluster:
         folder = self._folder / f"{role}-{len(self.daemons)}"
         self.daemons.append(Daemon(role, folder, "--zookeeper", self.zookeeper, *self._options, *options))
         return self.daemons[-1]
+
+    def restart_the_dead(self):
+        for daemon in [daemon.start() for daemon in self.daemons if not daemon.is_running]:
+            daemon.ready()
 
     @property
     def address(self):

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from mixwell_mix.coordinator import Coordinator
     from mixwell_server.worker import Worker
 
-DRAIN_SECONDS = 20.0
 log = logging.getLogger(__name__)
 
 
@@ -38,6 +37,7 @@ class NodeSettings:
     data_dir: Path | None = None  # without one, nothing lasts
     sync_each: bool = False
     limits: Limits = field(default_factory=Limits)
+    drain_seconds: float = 20.0
 
 
 class Node:
@@ -172,7 +172,7 @@ class Node:
         server.set_ready(False)
         if worker.home.folder is None and not self.settings.zookeeper:
             return  # nothing will outlive this process
-        if not worker.drain(DRAIN_SECONDS):
+        if not worker.drain(self.settings.drain_seconds):
             self.drained = False
             log.error(
                 "no mix took the last batches of %s; they stay in %s until it is restarted",

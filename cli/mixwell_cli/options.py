@@ -113,6 +113,9 @@ def _node_settings(
     sync: Annotated[
         bool, option("sync", "Sync the journal to disk before each answer, not once a second.")
     ] = False,
+    drain_seconds: Annotated[
+        float, option("drain-seconds", "How long a stopping worker waits for a mix.")
+    ] = 20,
     token: Token = None,
     tls_certificate: Annotated[
         Path | None, option("tls-certificate", "Serve TLS with this PEM certificate.")
@@ -151,7 +154,7 @@ def _node_settings(
         threads=threads,
     )
     endpoint = Endpoint(host, port, advertise, access)
-    return NodeSettings(endpoint, zookeeper, zookeeper_auth, data_dir.absolute(), sync, limits)
+    return NodeSettings(endpoint, zookeeper, zookeeper_auth, data_dir.absolute(), sync, limits, drain_seconds)
 
 
 connected = with_options_of(_connection)
