@@ -10,13 +10,13 @@ from mixwell.iterative.calls import IterativeCalls
 from mixwell.online import Classifier, Regressor
 from mixwell.remote import Remote
 from mixwell.reports import Status
+from mixwell.settings import model_spec
 from mixwell.transport import Transport
 from mixwell_core.errors import InvalidInput, NotFound
 from mixwell_core.spec import Limits, ModelSpec, check_model_name
 from mixwell_proto import arrays, codec
 from mixwell_proto.channels import DEFAULT_PORT, Access
 from mixwell_proto.services import MODELS, OVERVIEW
-from mixwell_proto.v1 import models_pb2
 from mixwell_proto.v1.models_pb2 import (
     CreateRequest,
     ForgetWorkerRequest,
@@ -86,17 +86,15 @@ class Connection(IterativeCalls):
     def classifier(self, name: str, *, create: bool = True, **settings: Any) -> Classifier:
         """Open the model, or create it. Settings that are given must match those of a model that exists.
 
-        They are method, c, features, merge, mix_examples and mix_seconds.
+        They are method, c, features, merge, mix_examples and mix_seconds. `features` is "auto", "raw", or rules
+        from `mixwell.features`, which may also be plain values, JSON text or a JSON file. `config` is a Jubatus
+        configuration, or its file.
         """
-        return Classifier(
-            self._transport, self._open(name, ModelSpec.of(**settings | {"kind": "classifier"}), create)
-        )
+        return Classifier(self._transport, self._open(name, model_spec("classifier", settings), create))
 
     def regressor(self, name: str, *, create: bool = True, **settings: Any) -> Regressor:
         """As `classifier`, with the further settings epsilon and learning_rate."""
-        return Regressor(
-            self._transport, self._open(name, ModelSpec.of(**settings | {"kind": "regressor"}), create)
-        )
+        return Regressor(self._transport, self._open(name, model_spec("regressor", settings), create))
 
     def model(self, name: str) -> Classifier | Regressor:
         """Open a model of either kind."""
@@ -144,9 +142,7 @@ class Connection(IterativeCalls):
         except NotFound:
             if not create:
                 raise
-            request = CreateRequest(
-                name=name, spec=models_pb2.ModelSpec(**spec.model_dump(exclude_unset=True))
-            )
+            request = CreateRequest(name=name, spec=codec.spec_message(spec, only_given=True))
             return self._transport.call(MODELS, lambda stub: stub.create(request))
         spec.check_reopens(name, ModelSpec.of(**codec.given_settings(identity.spec)))
         return identity

@@ -21,9 +21,10 @@ from mixwell_core.examples import Answers, Examples, Targets
 from mixwell_core.spec import Limits
 from mixwell_mix.coordinator import Coordinator
 from mixwell_proto.calls import DirectLink, Stub
-from mixwell_proto.services import MODELS, OVERVIEW, TRANSFER
+from mixwell_proto.services import EXPLAIN, MODELS, OVERVIEW, TRANSFER
 from mixwell_proto.v1.batch_pb2 import DownloadRequest, Place
 from mixwell_proto.v1.models_pb2 import MixRequest
+from mixwell_server.explain_service import ExplainService
 from mixwell_server.home import FolderHome, NoHome
 from mixwell_server.journal import Lesson
 from mixwell_server.services import services_of
@@ -48,6 +49,7 @@ class Embedded(Transport):
             )
             self.services = {
                 **coordinator.services,
+                EXPLAIN: ExplainService(self.worker),
                 OVERVIEW: Overview(registry, links),
                 TRANSFER: self.worker.blocks,
             }

@@ -18,8 +18,10 @@ from mixwell.transport import Target, Transport
 from mixwell_core import files
 from mixwell_core.errors import Conflict, Error, NotFound
 from mixwell_core.examples import Answers, Examples, Label, Labels, Scores, Targets, label_order
+from mixwell_core.spec import check_feature_count
 from mixwell_proto import arrays, codec
-from mixwell_proto.services import MODELS, OVERVIEW
+from mixwell_proto.services import EXPLAIN, MODELS, OVERVIEW
+from mixwell_proto.v1.explain_pb2 import FeaturesRequest, TopFeaturesRequest
 from mixwell_proto.v1.models_pb2 import (
     EditLabelsRequest,
     MixRequest,
@@ -122,6 +124,27 @@ class OnlineModel(abc.ABC):
             MODELS, lambda stub: stub.clear(ModelRequest(name=self.name))
         ).id
 
+    def features(self, x: Any) -> dict[str, float]:
+        """What one example becomes, by the model's rules and its statistics so far. Nothing is learnt."""
+        request = FeaturesRequest(model=self.name, model_id=self._target.id)
+        codec.write_examples(request.example, inputs.batch_of_one(x))
+        values: dict[str, float] = {}
+        for name, value in self._explained(lambda stub: stub.features(request)):
+            values[name] = values.get(name, 0.0) + value  # long names are cut, and may then be equal
+        return values
+
+    def _top_features(self, labels: list[Label], count: int) -> list[tuple[str, float]]:
+        check_feature_count(count)
+        request = TopFeaturesRequest(model=self.name, model_id=self._target.id, count=count)
+        codec.write_labels(request.label, labels)
+        return self._explained(lambda stub: stub.top_features(request))
+
+    def _explained(self, ask: Callable[[Any], Any]) -> list[tuple[str, float]]:
+        if self._target.has_unmixed_writes or self._has_pinned_writes:
+            self._await_own_writes()
+        reply = self._transport.call(EXPLAIN, ask)
+        return list(zip(reply.names, reply.values, strict=True))
+
     def _answers(self, X: Any, scores: bool) -> list[Any]:
         _, batches = inputs.batches_of(X)
         first_two = list(itertools.islice(batches, 2))
@@ -217,6 +240,10 @@ class Classifier(OnlineModel):
         """Sorted, with numbers before strings."""
         return self.info().labels
 
+    def top_features(self, label: Label, count: int = 10) -> list[tuple[str, float]]:
+        """The names and weights of the features that speak most for the label, strongest first."""
+        return self._top_features([*targets.one_label(label).values], count)
+
     def add_label(self, label: Label) -> None:
         """Make a label known to every worker before its first example."""
         self._edit_labels("add", label)
@@ -247,3 +274,7 @@ class Regressor(OnlineModel):
 
     def predict_one(self, x: Any) -> float:
         return float(self._expect(self._answer_one(inputs.batch_of_one(x), scores=False), np.ndarray)[0])
+
+    def top_features(self, count: int = 10) -> list[tuple[str, float]]:
+        """The names and weights of the features that weigh most, of either sign, strongest first."""
+        return self._top_features([], count)

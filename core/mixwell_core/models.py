@@ -1,6 +1,6 @@
 """What the cluster needs of a model. Workers and the coordinator know no more than this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from mixwell_core import container
@@ -35,7 +35,8 @@ class Mixable(Protocol):
 
     def facts(self, *, with_fields: bool = False) -> Facts: ...
 
-    def prepare(self, examples: Examples) -> Any: ...
+    @property
+    def prepare(self) -> Callable[[Examples], Any]: ...
 
     def admit(self, batch: Any, targets: Targets, limits: Limits) -> None: ...
 

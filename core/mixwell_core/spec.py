@@ -1,16 +1,20 @@
 """A model's settings, fixed when it is created."""
 
-from typing import Annotated, Any, Literal, Self
+import numbers
+from typing import Annotated, Literal
 
 import pydantic
 from pydantic import Field
 
 from mixwell_core.errors import AlreadyExists, InvalidInput
+from mixwell_core.features.spec import PRESETS, Features, as_features
+from mixwell_core.settings import Settings
 
 Kind = Literal["classifier", "regressor"]
 Method = Literal["perceptron", "pa", "pa1", "pa2", "cw", "arow", "nherd"]
 Positive = Annotated[float, Field(gt=0, le=1e39)]
 MAX_NAME_LENGTH = 200
+MAX_TOP_FEATURES = 1_000_000
 # Shares of a model's memory limit. The gap between them keeps evictions rare.
 EVICT_ABOVE, EVICT_DOWN_TO = 0.9, 0.7
 # Noise throws PA1 and PA2 about unless c is small. At 2, AROW learns as well on many workers as on one.
@@ -22,28 +26,13 @@ def check_model_name(name: object) -> None:
         raise InvalidInput(f"a name must be 1 to {MAX_NAME_LENGTH} printable characters, not {name!r:.60}")
 
 
+def check_feature_count(count: object) -> None:
+    if not isinstance(count, numbers.Integral) or not 1 <= int(count) <= MAX_TOP_FEATURES:
+        raise InvalidInput(f"count must be a whole number from 1 to {MAX_TOP_FEATURES:,}, not {count!r:.60}")
+
+
 def _lower_case(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
-
-
-class Settings(pydantic.BaseModel):
-    """Validated settings whose errors are Mixwell's own."""
-
-    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-    @classmethod
-    def of(cls, /, **given: Any) -> Self:
-        """Settings from keywords, where None asks for the default."""
-        try:
-            return cls(**{key: value for key, value in given.items() if value is not None})
-        except pydantic.ValidationError as error:
-            causes = [cause for cause in error.errors() if cause["type"] != "default_factory_not_called"]
-            problems = (
-                f"{'.'.join(map(str, e['loc']))}={e['input']!r:.60}: " * bool(e["loc"])
-                + e["msg"].removeprefix("Value error, ")
-                for e in causes
-            )
-            raise InvalidInput("; ".join(problems)) from None
 
 
 class ModelSpec(Settings):
@@ -52,18 +41,22 @@ class ModelSpec(Settings):
     c: Positive = Field(default_factory=lambda given: _DEFAULT_C.get(given.get("method", ""), 1.0))
     epsilon: Annotated[float, Field(ge=0)] = 0.1
     learning_rate: Positive | None = None
-    features: Literal["auto", "raw"] = "auto"
+    features: Annotated[Literal["auto", "raw"] | Features, pydantic.BeforeValidator(as_features)] = "auto"
     merge: Literal["weighted", "mean"] = "weighted"
     mix_examples: Annotated[int, Field(ge=1, lt=2**63)] = 512
     mix_seconds: Annotated[float, Field(gt=0, le=86400)] = 0.5
+
+    @property
+    def feature_spec(self) -> Features:
+        return PRESETS[self.features] if isinstance(self.features, str) else self.features
 
     def check_reopens(self, name: str, existing: "ModelSpec") -> None:
         """Raise unless each setting that was given here equals the existing model's."""
         for key in type(self).model_fields:
             if key in self.model_fields_set and getattr(self, key) != getattr(existing, key):
                 raise AlreadyExists(
-                    f"the model {name!r} exists with {key}={getattr(existing, key)!r}, not {getattr(self, key)!r}; "
-                    "drop it or choose another name"
+                    f"the model {name!r} exists with {key}={getattr(existing, key)!r:.400}, "
+                    f"not {getattr(self, key)!r:.400}; drop it or choose another name"
                 )
 
 

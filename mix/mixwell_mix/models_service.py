@@ -16,7 +16,6 @@ from mixwell_mix.leadership import Leadership
 from mixwell_mix.mixer import PATIENCE_SECONDS, Mixer
 from mixwell_mix.round import Outcome
 from mixwell_proto import arrays, codec
-from mixwell_proto.v1 import models_pb2
 from mixwell_proto.v1.mixing_pb2 import Commit, ModelRecord
 from mixwell_proto.v1.models_pb2 import (
     CreateRequest,
@@ -33,7 +32,7 @@ from mixwell_proto.v1.models_pb2 import (
 
 
 def _new_identity(name: str, spec: ModelSpec) -> ModelIdentity:
-    return ModelIdentity(name=name, id=uuid.uuid4().hex, spec=models_pb2.ModelSpec(**spec.model_dump()))
+    return ModelIdentity(name=name, id=uuid.uuid4().hex, spec=codec.spec_message(spec))
 
 
 class ModelsService:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
+from google.protobuf import json_format
 
 from mixwell_core.errors import InvalidInput, LimitExceeded
 from mixwell_core.examples import (
@@ -24,6 +25,7 @@ from mixwell_core.examples import (
     Weighted,
     check_targets,
 )
+from mixwell_core.spec import ModelSpec
 from mixwell_proto.arrays import view
 from mixwell_proto.v1 import examples_pb2, models_pb2
 from mixwell_proto.v1.online_pb2 import PredictReply, TrainRequest
@@ -175,4 +177,16 @@ def read_answers(reply: PredictReply) -> Answers:
 
 def given_settings(spec: models_pb2.ModelSpec) -> dict[str, object]:
     """The fields that are set, as keywords for `ModelSpec.of`."""
-    return {field.name: value for field, value in spec.ListFields()}
+    given = {field.name: value for field, value in spec.ListFields()}
+    if given.pop("feature_spec", None) is not None:
+        if "features" in given:
+            raise InvalidInput("give features or feature_spec, but not both")
+        given["features"] = json_format.MessageToDict(spec.feature_spec, preserving_proto_field_name=True)
+    return given
+
+
+def spec_message(spec: ModelSpec, *, only_given: bool = False) -> models_pb2.ModelSpec:
+    settings = spec.model_dump(mode="json", include=spec.model_fields_set if only_given else None)
+    if not isinstance(spec.features, str):
+        settings["feature_spec"] = settings.pop("features")
+    return json_format.ParseDict(settings, models_pb2.ModelSpec())

@@ -6,9 +6,9 @@ from mixwell_cluster.links import GrpcLinks
 from mixwell_cluster.overview import Overview
 from mixwell_cluster.registry import Registry
 from mixwell_cluster.serving import Server
-from mixwell_proto.services import BATCH, MODELS, ONLINE, OVERVIEW, TRANSFER
+from mixwell_proto.services import BATCH, EXPLAIN, MODELS, ONLINE, OVERVIEW, TRANSFER
 from mixwell_proto.v1.models_pb2 import Member
-from mixwell_proxy.forward import ToLeader
+from mixwell_proxy.forward import ToAnyWorker, ToLeader
 from mixwell_proxy.relay import Relay
 from mixwell_proxy.transfers import Transfers
 
@@ -26,6 +26,7 @@ class Proxy:
         server.add(OVERVIEW, Overview(registry, links))
         for service in MODELS, BATCH:
             server.add(service, ToLeader(service, registry, links), raw=True)
+        server.add(EXPLAIN, ToAnyWorker(EXPLAIN, registry, links), raw=True)
         server.add(TRANSFER, Transfers(registry, links), raw=True)
 
     def start(self) -> None:

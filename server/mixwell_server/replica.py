@@ -7,12 +7,13 @@ that commit. Where that cannot be kept up by applying a merge, the batches are l
 import logging
 import threading
 from collections import OrderedDict
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 from mixwell_core import container
 from mixwell_core.errors import Conflict, DamagedData, Overloaded, Unavailable
 from mixwell_core.examples import Answers
-from mixwell_core.models import Changes, blank_model, model_of, read_changes
+from mixwell_core.models import Changes, Mixable, blank_model, model_of, read_changes
 from mixwell_core.spec import EVICT_ABOVE, Limits, ModelSpec
 from mixwell_proto import codec
 from mixwell_proto.v1.mixing_pb2 import Commit, Position, Round
@@ -22,6 +23,7 @@ from mixwell_server.journal import Lesson
 from mixwell_server.shelf import Stored
 
 REMEMBERED_BATCHES = 1 << 16
+Seen = TypeVar("Seen")
 log = logging.getLogger(__name__)
 
 
@@ -126,6 +128,11 @@ class Replica:
     def is_crowded(self) -> bool:
         """Near its memory limit, where only a mix makes room."""
         return self._model.memory_bytes > EVICT_ABOVE * self._limits.model_bytes
+
+    def inspect(self, look: Callable[[Mixable], Seen]) -> Seen:
+        with self._lock:
+            self._require_ready()
+            return look(self._model)
 
     def report(self, *, with_fields: bool = False) -> ReplicaInfo:
         with self._lock:

@@ -37,6 +37,12 @@ def hash_bytes(data: np.ndarray, start: int, length: int, seed: uint64) -> uint6
 
 
 @inlined
+def bucket_id(bucket: uint64, family: uint64) -> uint64:
+    """The id that all features of a `family` share if they are hashed into this bucket."""
+    return scramble(scramble(~family) + bucket)
+
+
+@inlined
 def home_slot(slots: np.ndarray, feature: uint64, salt: int) -> uint64:
     return ((feature * uint64(salt)) >> uint64(32)) & uint64(len(slots) - 1)
 
@@ -100,3 +106,10 @@ def positions_of(index: Index, wanted: np.ndarray, insert: bool) -> np.ndarray:
             slots[slot] = count[0]
         positions[i] = int64(slots[slot]) - 1
     return positions
+
+
+def distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ids in order of arrival, and where each of `ids` stands among them."""
+    index = Index.empty().with_room(len(ids))
+    positions = positions_of(index, ids, True)
+    return index.ids[: index.size[0]], positions

@@ -105,6 +105,16 @@ def observe(m: Moments, reach: float, x: float) -> Moments:
 
 
 @inlined
+def add_exactly(m: Moments, x: float) -> Moments:
+    """For a plain mean, centre + first / entered: nothing is held out or clipped."""
+    step = x - m.centre
+    sums = m.first + step, m.second + step * step
+    return Moments(
+        m.values + 1.0, m.entered + 1.0, *sums, m.least, m.greatest, m.run, m.centre, m.spread, m.era
+    )
+
+
+@inlined
 def is_due(m: Moments, seen: int) -> bool:
     return (m.values <= YOUNG) | (seen % PERIOD == 0)
 

@@ -23,8 +23,8 @@ from mixwell_core.examples import (
     packed_names,
     run_of,
 )
-from mixwell_core.features.alphabet import Alphabet, alphabet_for
-from mixwell_core.features.ids import SALT, find_slot, hash_bytes, home_slot, scramble, slots_for
+from mixwell_core.features.alphabet import alphabet_for
+from mixwell_core.features.ids import SALT, bucket_id, find_slot, hash_bytes, home_slot, scramble, slots_for
 from mixwell_core.features.words import ALL_VALID, PADDING, Spans, append, split_words
 from mixwell_core.intrinsics import prefetch
 from mixwell_core.jit import inlined, kernel
@@ -32,10 +32,12 @@ from mixwell_core.jit import inlined, kernel
 # Kinds of feature, and their names: (bias), age, age?, subject:word, colour=Deep Red, #17.
 BIAS, NUMBER, PRESENCE, WORD, CATEGORY, COLUMN = range(6)
 MARKS = (0, 0, ord("?"), ord(":"), ord("="), ord("#"))
-BIAS_ID = 0
+BIAS_ID, BIAS_NAME = 0, "(bias)"
 CATEGORY_BYTES = 40  # a longer value is prose, which would never repeat
 SPELLING_BYTES = 64  # of a word's name; its id covers all of it
+NO_SPANS = Spans(np.zeros(PADDING, np.uint8), np.empty(0, np.uint32), np.zeros(1, np.int64))
 _NO_NAMES = Strings.of([""])
+_NO_CATEGORIES = -1
 _FIELD, _START, _STOP = range(3)
 
 
@@ -60,6 +62,10 @@ class Parsed(NamedTuple):
     names: Strings
     vocabulary: Vocabulary
     counts: Counts
+
+    @property
+    def fields(self) -> int:
+        return 0 if self.names is _NO_NAMES else len(self.names.offsets) - 1
 
 
 @inlined
@@ -106,7 +112,7 @@ def _count(counts: Counts, latest: np.ndarray, term: int, value: float, row_star
 
 @kernel
 def _number_spans(
-    spans: Spans, cells: Cells, whole_up_to: int, vocabulary: Vocabulary, terms: int, salt: int
+    spans: Spans, cells: Cells, whole_up_to: int, buckets: int, vocabulary: Vocabulary, terms: int, salt: int
 ) -> tuple[np.ndarray, int]:
     """Enter each span in the vocabulary. Returns the term of each, and the new number of terms."""
     data, edges, firsts = spans
@@ -125,7 +131,8 @@ def _number_spans(
             for i in range(run):
                 start, stop = int64(edges[uint64(2 * (first + i))]), int64(edges[uint64(2 * (first + i) + 1)])
                 seed = word_seed + uint64(first + i == category)
-                hashes[i] = feature = hash_bytes(data, start, stop - start, seed)
+                feature = hash_bytes(data, start, stop - start, seed)
+                hashes[i] = feature = bucket_id(feature % uint64(buckets), seed) if buckets else feature
                 prefetch(slots, home_slot(slots, feature, salt))
             for i in range(run):
                 span, slot = uint64(first + i), find_slot(slots, ids, hashes[i], salt)
@@ -147,31 +154,31 @@ def _number_spans(
 
 
 @kernel
-def _parse_fields(
+def _count_fields(
     rows: int,
     names: Strings,
     block: np.ndarray,
     cells: Cells,
+    spans: Spans,
     whole_up_to: int,
-    alphabet: Alphabet,
+    seed: int,
+    buckets: int,
     salt: int,
-) -> tuple[Vocabulary, Counts, int]:
-    """Also returns the first cell that is not UTF-8, or ALL_VALID."""
-    spans, malformed = split_words(cells.texts, whole_up_to, alphabet)
+) -> tuple[Vocabulary, Counts]:
+    """The last span of a text of at most `whole_up_to` bytes is a category. Only the defaults count presence."""
+    with_presence = seed == NUMBER
     fields, cell_count, span_count = len(names.offsets) - 1, len(cells.fields), spans.firsts[-1]
     entries = rows + 2 * (block.size + cell_count) + span_count
     vocabulary, counts = _allocate(rows, 1 + 2 * fields + span_count, entries, spans.data)
-    if malformed != ALL_VALID:
-        return vocabulary, counts, malformed
 
     padded_names = np.empty(len(names.utf8) + PADDING, np.uint8)
     append(names.utf8, 0, len(names.utf8), padded_names, 0)
     for field in range(fields):
         start = names.offsets[field]
-        number = hash_bytes(padded_names, start, names.offsets[field + 1] - start, uint64(NUMBER))
+        number = hash_bytes(padded_names, start, names.offsets[field + 1] - start, uint64(seed))
         _define(vocabulary, 2 * field + 1, number, NUMBER, field, 0, 0)
         _define(vocabulary, 2 * field + 2, scramble(number + uint64(PRESENCE)), PRESENCE, field, 0, 0)
-    term_of, terms = _number_spans(spans, cells, whole_up_to, vocabulary, 1 + 2 * fields, salt)
+    term_of, terms = _number_spans(spans, cells, whole_up_to, buckets, vocabulary, 1 + 2 * fields, salt)
 
     latest, text_at, end = np.zeros(terms, np.uint32), cells.texts.offsets, 0
     for row in range(rows):
@@ -180,19 +187,20 @@ def _parse_fields(
         for field in range(block.shape[1]):
             if not np.isnan(block[row, field]):
                 end = _count(counts, latest, 2 * field + 1, block[row, field], row_start, end)
-                end = _count(counts, latest, 2 * field + 2, 1.0, row_start, end)
+                if with_presence:
+                    end = _count(counts, latest, 2 * field + 2, 1.0, row_start, end)
         for cell in range(cells.offsets[row], cells.offsets[row + 1]) if cell_count else range(0):
             field = int64(cells.fields[cell])
-            if text_at[cell + 1] > text_at[cell]:
-                for span in range(uint64(spans.firsts[cell]), uint64(spans.firsts[cell + 1])):
-                    end = _count(counts, latest, term_of[span], 1.0, row_start, end)
-            elif np.isnan(cells.numbers[cell]):
-                continue
-            else:
+            for span in range(uint64(spans.firsts[cell]), uint64(spans.firsts[cell + 1])):
+                end = _count(counts, latest, term_of[span], 1.0, row_start, end)
+            if text_at[cell + 1] == text_at[cell]:
+                if np.isnan(cells.numbers[cell]):
+                    continue
                 end = _count(counts, latest, 2 * field + 1, cells.numbers[cell], row_start, end)
-            end = _count(counts, latest, 2 * field + 2, 1.0, row_start, end)
+            if with_presence:
+                end = _count(counts, latest, 2 * field + 2, 1.0, row_start, end)
         counts.offsets[row + 1] = end
-    return _trim(vocabulary, terms), counts, ALL_VALID
+    return _trim(vocabulary, terms), counts
 
 
 @inlined
@@ -234,57 +242,74 @@ def _parse_sparse(
 
 
 @functools.lru_cache(maxsize=16)
-def _position_names(columns: int) -> Strings:
-    return Strings.of([str(column) for column in range(columns)])
+def _position_names(columns: int) -> tuple[tuple[str, ...], Strings]:
+    names = tuple(map(str, range(columns)))
+    return names, Strings.of(names)
 
 
-def parse(examples: Examples, *, with_block: bool = True) -> Parsed:
-    """Without `with_block`, the block's columns enter the vocabulary but not the counts."""
+def field_names(examples: Fields) -> tuple[str, ...]:
+    """The fields of an array are named by their positions."""
+    return _position_names(examples.block.shape[1])[0] if examples.layout == Layout.ARRAY else examples.names
+
+
+def parse(
+    examples: Examples, *, with_block: bool = True, texts: Strings | None = None, buckets: int = 0
+) -> Parsed:
+    """By the defaults. Without `with_block`, the block's columns enter the vocabulary but not the counts.
+
+    Words come from `texts`, if given, instead of the cells' own. Each field's are hashed into `buckets`, unless 0.
+    """
     if isinstance(examples, Sparse):
         arrays = examples.offsets, examples.columns, examples.values
         return Parsed(_NO_NAMES, *_parse_sparse(*arrays, examples.width, SALT))
-    return _parse_with_names(examples, with_block)
-
-
-def _parse_with_names(examples: Fields, with_block: bool) -> Parsed:
-    block, cells = examples.block, examples.cells
-    names = (
-        _position_names(block.shape[1]) if examples.layout == Layout.ARRAY else packed_names(examples.names)
-    )
+    block, cells, is_array = examples.block, examples.cells, examples.layout == Layout.ARRAY
+    names = _position_names(block.shape[1])[1] if is_array else packed_names(examples.names)
     block = frozen(block, np.float64) if with_block and block.size else NO_BLOCK
     whole_up_to = 0 if examples.layout == Layout.DOCUMENTS else CATEGORY_BYTES
-    alphabet = alphabet_for(cells.texts.utf8)
-    vocabulary, counts, malformed = _parse_fields(
-        examples.rows, names, block, cells, whole_up_to, alphabet, SALT
-    )
+    texts = texts or cells.texts
+    spans, malformed = split_words(texts, whole_up_to, alphabet_for(texts.utf8))
     if malformed != ALL_VALID:
         field = examples.names[cells.fields[malformed]]
         raise InvalidInput(f"row {run_of(cells.offsets, malformed)}, field {field!r}: the text is not UTF-8")
-    return Parsed(names, vocabulary, counts)
+    return Parsed(
+        names, *_count_fields(examples.rows, names, block, cells, spans, whole_up_to, NUMBER, buckets, SALT)
+    )
+
+
+def count_spans(
+    rows: int, names: Strings, block: np.ndarray, cells: Cells, spans: Spans, *, seed: int, buckets: int
+) -> Parsed:
+    """By a rule, which found the `spans` of each cell, and has a `seed` of its own."""
+    return Parsed(
+        names, *_count_fields(rows, names, block, cells, spans, _NO_CATEGORIES, seed, buckets, SALT)
+    )
+
+
+def spell_names(
+    parsed: Parsed, terms: np.ndarray, with_field: bool, word_mark: str = "", longest: int = SPELLING_BYTES
+) -> Strings:
+    """The full names of some terms, or only what follows their field and mark."""
+    return _spell(parsed, terms, with_field, ord(word_mark) if word_mark else MARKS[WORD], longest)
 
 
 @kernel
-def spell_names(parsed: Parsed, terms: np.ndarray, with_field: bool) -> Strings:
-    """The full names of some terms, or only what follows their field and mark."""
+def _spell(parsed: Parsed, terms: np.ndarray, with_field: bool, word_mark: int, longest: int) -> Strings:
     (field_names, field_at), (_, kinds, origins, spelling), _ = parsed
     size = 0
     for term in terms:
-        field = origins[term, _FIELD]
-        size += (
-            field_at[field + 1]
-            - field_at[field]
-            + 1
-            + min(int64(origins[term, _STOP]) - origins[term, _START], SPELLING_BYTES)
-        )
+        field, length = origins[term, _FIELD], int64(origins[term, _STOP]) - origins[term, _START]
+        size += field_at[field + 1] - field_at[field] + 1 + min(length, longest)
     names = Strings(np.empty(size, np.uint8), np.zeros(len(terms) + 1, np.int64))
     end = 0
     for i, term in enumerate(terms):
         field, start, stop = origins[term, _FIELD], int64(origins[term, _START]), int64(origins[term, _STOP])
         if with_field:
             end = append(field_names, field_at[field], field_at[field + 1], names.utf8, end)
-            names.utf8[end] = MARKS[kinds[term]]
+            names.utf8[end] = word_mark if kinds[term] == WORD else MARKS[kinds[term]]
             end += MARKS[kinds[term]] != 0
-        names.offsets[i + 1] = end = append(
-            spelling, start, min(stop, start + SPELLING_BYTES), names.utf8, end
-        )
+        if stop - start > longest:
+            stop = start + longest
+            while spelling[stop] & 0xC0 == 0x80:  # inside a character
+                stop -= 1
+        names.offsets[i + 1] = end = append(spelling, start, stop, names.utf8, end)
     return Strings(names.utf8[:end], names.offsets)

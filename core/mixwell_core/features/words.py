@@ -33,7 +33,7 @@ def _fold_ascii(byte: uint8) -> uint8:
 
 
 @inlined
-def _decode(text: np.ndarray, at: int) -> tuple[int, int]:
+def decode(text: np.ndarray, at: int) -> tuple[int, int]:
     """The code point that starts at text[at] with a byte above 127, and its size; or MALFORMED."""
     lead = int64(text[at])
     size = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
@@ -70,7 +70,7 @@ def _fold_unicode(text: np.ndarray, alphabet: Alphabet, out: np.ndarray) -> int:
             out[uint64(end)] = _fold_ascii(text[at])
             at, end, previous_end = at + 1, end + 1, previous
             continue
-        code, size = _decode(text, at)
+        code, size = decode(text, at)
         if code == MALFORMED:
             return MALFORMED
         listed = code < len(roles)

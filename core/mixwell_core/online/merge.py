@@ -8,11 +8,11 @@ from numba import uint64
 from mixwell_core.errors import InvalidInput
 from mixwell_core.examples import NO_EDIT, LabelEdit
 from mixwell_core.features import moments
-from mixwell_core.features.ids import Index, positions_of
+from mixwell_core.features.ids import distinct
+from mixwell_core.features.strings import take_strings
 from mixwell_core.jit import kernel
 from mixwell_core.online import tally
 from mixwell_core.online.diff import Diff
-from mixwell_core.online.names import take_strings
 
 
 @kernel
@@ -98,13 +98,6 @@ def _merge_moments(columns: np.ndarray, count: int, after: np.ndarray, before: n
     return merged.reshape(count, moments.MOMENT_COUNT)
 
 
-def _distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct ids in order of arrival, and where each of `ids` stands among them."""
-    index = Index.empty().with_room(len(ids))
-    positions = positions_of(index, ids, True)
-    return index.ids[: index.size[0]], positions
-
-
 def _joined_offsets(parts: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([[0], *map(np.diff, parts)]).cumsum()
 
@@ -127,7 +120,7 @@ def merge(diffs: Sequence[Diff], edit: LabelEdit = NO_EDIT) -> Diff:
         label_counts[slots] += diff.label_counts
         weight_labels.append(slots[diff.weight_labels] if diff.labels else diff.weight_labels)
 
-    ids, features = _distinct(joined("ids"))
+    ids, features = distinct(joined("ids"))
     group_offsets, members = groups = _group(features, len(ids))
     weights = _merge_weights(
         groups,
@@ -140,7 +133,7 @@ def merge(diffs: Sequence[Diff], edit: LabelEdit = NO_EDIT) -> Diff:
         len(diffs) if diffs[0].spec.merge == "mean" else 0,
     )
     name_offsets = _joined_offsets([diff.name_offsets for diff in diffs])
-    column_ids, columns = _distinct(joined("column_ids"))
+    column_ids, columns = distinct(joined("column_ids"))
     merged_moments = _merge_moments(
         columns, len(column_ids), joined("moments").ravel(), joined("base_moments").ravel()
     )

@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from mixwell_core.errors import InvalidInput, LimitExceeded, Overloaded
-from mixwell_core.examples import Answers, Labels, Scores, Targets, Weighted, frozen
+from mixwell_core.examples import Answers, Examples, Label, Labels, Scores, Targets, Weighted, frozen
 from mixwell_core.facts import Facts
 from mixwell_core.features import moments
 from mixwell_core.features.ids import ABSENT
-from mixwell_core.online import loop, pruning, tally
+from mixwell_core.online import explain, loop, pruning, tally
 from mixwell_core.online.diff import Diff
 from mixwell_core.online.fields import known_fields
 from mixwell_core.online.rules import Rule
 from mixwell_core.online.state import State
-from mixwell_core.online.vectoriser import Prepared, Vectoriser, prepare
+from mixwell_core.online.vectoriser import Prepared, Vectoriser
 from mixwell_core.spec import EVICT_ABOVE, Limits, ModelSpec
 
 MAX_SCORES = 1 << 26  # in the answer to one batch
@@ -30,9 +30,8 @@ class Model:
         self.state = State(spec)
         self._vectoriser = Vectoriser(self.state)
         self._rule = Rule.of(spec)
-        self._raw = spec.features == "raw"
-
-    prepare = staticmethod(prepare)
+        self._raw = not spec.feature_spec.scale_target
+        self.prepare = self._vectoriser.prepare  # which holds no reference to what was learnt
 
     @property
     def examples(self) -> int:
@@ -89,7 +88,7 @@ class Model:
         new_labels = len(set(targets.values).difference(state.slot_of)) if isinstance(targets, Labels) else 0
         if new_labels:
             self._check_labels(len(state.labels) + new_labels, limits)
-        if (size := state.memory_bytes(len(batch.parsed.vocabulary.ids), new_labels)) > limits.model_bytes:
+        if (size := state.memory_bytes(len(batch.ids), new_labels)) > limits.model_bytes:
             if self.memory_bytes > limits.model_bytes:
                 raise Overloaded("the model is at its memory limit until the next mix drops features")
             if size > _MOST_OVERSHOOT * limits.model_bytes:
@@ -146,6 +145,12 @@ class Model:
         if scores:
             return Scores(state.sorted_labels, table, math.exp(state.current.tally[tally.LOG_SHARPNESS]))
         return Labels(state.sorted_labels, best)
+
+    def features_of(self, example: Examples) -> tuple[list[str], np.ndarray]:
+        return self._vectoriser.features_of(example)
+
+    def top_features(self, label: Label | None, count: int) -> tuple[list[str], np.ndarray]:
+        return explain.top_features(self.state, label, count)
 
     def _slots(self, labels: Labels) -> np.ndarray:
         state = self.state

@@ -2,31 +2,11 @@
 
 import numpy as np
 
-from mixwell_core.examples import Strings, frozen
-from mixwell_core.features.words import append
-from mixwell_core.jit import kernel
+from mixwell_core.examples import Strings
+from mixwell_core.features.strings import EMPTY, take_strings
 from mixwell_core.online.layer import grown
 
-NO_NAME = -1
-
-
-@kernel
-def _take(utf8: np.ndarray, offsets: np.ndarray, positions: np.ndarray) -> Strings:
-    size = 0
-    for position in positions:
-        size += 0 if position == NO_NAME else offsets[position + 1] - offsets[position]
-    taken = Strings(np.empty(size, np.uint8), np.zeros(len(positions) + 1, np.int64))
-    end = 0
-    for i, position in enumerate(positions):
-        if position != NO_NAME:
-            end = append(utf8, offsets[position], offsets[position + 1], taken.utf8, end)
-        taken.offsets[i + 1] = end
-    return taken
-
-
-def take_strings(utf8: np.ndarray, offsets: np.ndarray, positions: np.ndarray) -> Strings:
-    """The strings at `positions`, with an empty one for each NO_NAME."""
-    return _take(frozen(utf8, np.uint8), frozen(offsets, np.int64), positions)
+NO_NAME = EMPTY
 
 
 class Names:

@@ -6,11 +6,12 @@ import numpy as np
 
 from mixwell_core.examples import Label, Strings, frozen, label_order
 from mixwell_core.features.ids import Index, positions_of
-from mixwell_core.features.parse import BIAS_ID
+from mixwell_core.features.parse import BIAS_ID, BIAS_NAME
+from mixwell_core.features.strings import take_strings
 from mixwell_core.online import exchange, tally
 from mixwell_core.online.diff import Diff
 from mixwell_core.online.layer import Layer
-from mixwell_core.online.names import NO_NAME, Names, take_strings
+from mixwell_core.online.names import NO_NAME, Names
 from mixwell_core.online.rules import Rule, has_variances
 from mixwell_core.spec import ModelSpec
 
@@ -34,7 +35,7 @@ class State:
         self.sorted_slots = np.zeros(1 if spec.kind == "regressor" else 0, np.int64)
         for index in self.features, self.columns:
             positions_of(index, np.array([BIAS_ID], np.uint64), True)
-        self.names.extend(Strings.of(["(bias)"]))
+        self.names.extend(Strings.of([BIAS_NAME]))
         self.fit(self.current)
         self.fit(self.base)
 

@@ -1,40 +1,28 @@
 """Turns batches into the vectors that a model's loop reads, and learns the features' statistics on the way."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from mixwell_core.errors import InvalidInput, LimitExceeded
 from mixwell_core.examples import Examples, Fields, Layout, Sparse
 from mixwell_core.features import moments
+from mixwell_core.features.extract import Extract, Extractor, Part, RuledExtract
 from mixwell_core.features.ids import ABSENT, positions_of
-from mixwell_core.features.parse import Parsed, parse, spell_names
-from mixwell_core.features.weigh import LARGEST_VALUE, Vectors, number_columns, weigh
+from mixwell_core.features.parse import BIAS_NAME, Parsed
+from mixwell_core.features.products import gather, pair_values, side_by_side
+from mixwell_core.features.strings import as_list
+from mixwell_core.features.weigh import BM25, COUNT, LARGEST_VALUE, Vectors, number_columns, saturate, weigh
 from mixwell_core.online.loop import LANES, Dense
 from mixwell_core.online.state import State
 
 MAX_CELLS = 1 << 26  # of a sparse batch that must be made dense
 _NO_DENSE = Dense(np.empty(0, np.int64), np.empty((0, 0), np.float32))
-
-
-class Prepared(NamedTuple):
-    """A batch with the work done that needs no model."""
-
-    examples: Examples
-    parsed: Parsed
-    block_is_apart: bool  # it has no gaps, so it can skip the counts and be learnt as vectors
-
-
-def prepare(examples: Examples) -> Prepared:
-    """Thread-safe, and half of the work for text."""
-    is_apart = isinstance(examples, Fields) and examples.block.size > 0 and not np.isnan(examples.block.max())
-    return Prepared(examples, parse(examples, with_block=not is_apart), is_apart)
+Prepared = Extract
 
 
 class Vectoriser:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._raw = state.spec.features == "raw"
+        self.prepare = Extractor(state.spec.feature_spec).extract
 
     def check(self, examples: Examples) -> None:
         """Raise if a matrix does not fit those that were learnt."""
@@ -53,46 +41,118 @@ class Vectoriser:
         if width != array_width:
             raise InvalidInput(f"the input has {width} columns, but the model learnt arrays of {array_width}")
 
-    def vectors(self, batch: Prepared, *, learn: bool) -> tuple[Vectors, Dense]:
-        state, current = self._state, self._state.current
-        examples, parsed, block_is_apart = self._adapted(batch)
-        ids = parsed.vocabulary.ids
-        fields = 0 if isinstance(examples, Sparse) else len(parsed.names.offsets) - 1
-        if learn:
-            state.features = state.features.with_room(len(ids))
-            state.columns = state.columns.with_room(fields)
-        rows = positions_of(state.features, ids, learn)
-        columns = number_columns(parsed.vocabulary, fields, state.columns, learn)
-        if learn:
-            if state.features.size.item() > state.names.count:
-                state.names.extend(spell_names(parsed, state.newcomers(rows), True))
-            state.fit(current)
-            self._note_width(examples)
-        elif isinstance(examples, Sparse) or examples.layout != Layout.RECORDS:
-            self._check_familiar(examples, rows[2 : 2 * fields + 1 : 2])
-
-        dense = _NO_DENSE
-        if block_is_apart and isinstance(examples, Fields):
-            own = rows[1 : 2 * examples.block.shape[1] + 1]
-            # A column that was ever missing needs its presence feature, which only the counts carry.
-            if ABSENT not in own and (current.seen[own] == current.seen[0]).all():
-                dense = self._dense(examples.block, own[::2].copy(), columns, learn)
-                current.seen[own] += examples.rows if learn else 0
-            else:
-                parsed = parse(examples)
-        kinds = parsed.vocabulary.kinds
-        sparse = weigh(kinds, parsed.counts, rows, columns, current.seen, current.moments, self._raw, learn)
+    def vectors(self, batch: Extract, *, learn: bool) -> tuple[Vectors, Dense]:
+        batch, current = self._adapted(batch, True), self._state.current
+        rows, columns = self._locate(batch, learn)
+        parsed, dense = self._block(batch, rows, columns, learn)
+        if not isinstance(batch, RuledExtract):
+            kinds, by = parsed.vocabulary.kinds, batch.weighting
+            return weigh(kinds, parsed.counts, rows, columns, current.seen, current.moments, by, learn), dense
+        if dense is not _NO_DENSE:
+            dense.values[:, batch.silent_columns] = 0
+        sparse, examples = gather(self._by_term(batch, parsed, rows, learn), batch.slot_of, rows)
+        if learn:  # weighing has counted the others
+            current.seen[rows[len(batch.kept) :]] += examples[len(batch.kept) :]
         return sparse, dense
 
-    def _adapted(self, batch: Prepared) -> Prepared:
+    def features_of(self, example: Examples) -> tuple[list[str], np.ndarray]:
+        """The names and values of one example's features, as predicting weighs them, known to the model or not."""
+        self.check(example)
+        batch = self._adapted(self.prepare(example, dense=False), False)
+        rows, slots = positions_of(self._state.features, batch.ids, False), np.arange(len(batch.ids))
+        if isinstance(batch, RuledExtract):
+            vector, _ = gather(self._by_term(batch, batch.parsed, rows, False), batch.slot_of, slots)
+        else:
+            vector = self._weigh(Part(batch.parsed, batch.weighting), self._seen(rows), False)
+        entries = np.flatnonzero(vector.values[: vector.offsets[1]])
+        entries = entries[vector.rows[entries].argsort()]
+        used = vector.rows[entries].astype(np.int64)
+        return [BIAS_NAME] * (0 in used) + as_list(batch.spell(used[used > 0])), vector.values[entries]
+
+    def _locate(self, batch: Extract, learn: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The row of each slot, and the column of each field. Learning makes those that are new."""
+        state, examples = self._state, batch.examples
+        if learn:
+            state.features = state.features.with_room(len(batch.ids))
+        rows = positions_of(state.features, batch.ids, learn)
+        if learn:
+            if state.features.size.item() > state.names.count:
+                state.names.extend(batch.spell(state.newcomers(rows)))
+            self._note_width(examples)
+        elif isinstance(examples, Sparse) or examples.layout != Layout.RECORDS:
+            self._check_familiar(examples, rows[2 : 2 * batch.parsed.fields + 1 : 2])
+        return rows, self._columns(batch.parsed, learn)
+
+    def _columns(self, parsed: Parsed, learn: bool) -> np.ndarray:
+        state, fields = self._state, parsed.fields
+        if not learn:
+            return number_columns(parsed.vocabulary, fields, state.columns, False)
+        state.columns = state.columns.with_room(fields)
+        columns = number_columns(parsed.vocabulary, fields, state.columns, True)
+        state.fit(state.current)
+        return columns
+
+    def _block(
+        self, batch: Extract, rows: np.ndarray, columns: np.ndarray, learn: bool
+    ) -> tuple[Parsed, Dense]:
+        """The defaults' counts, and the block as vectors if it is not among them."""
+        current, examples = self._state.current, batch.examples
+        if not (batch.block_is_apart and isinstance(examples, Fields)):
+            return batch.parsed, _NO_DENSE
+        block, width = examples.block, examples.block.shape[1]
+        own = rows[1 : 2 * width + 1]
+        # A column that was ever missing needs its presence feature, which only the counts carry.
+        if ABSENT in own or (current.seen[own] != current.seen[0]).any():
+            return batch.with_block(), _NO_DENSE
+        values = np.empty((len(block), width + -width % LANES), np.float32)
+        values[:, width:] = 0
+        if batch.weighting.standardise:
+            moments.standardise_block(block, current.moments, columns, current.seen.item(0), learn, values)
+        else:
+            np.clip(block, -LARGEST_VALUE, LARGEST_VALUE, out=values[:, :width])
+        current.seen[own] += examples.rows if learn else 0
+        return batch.parsed, Dense(own[::2].copy(), values)
+
+    def _by_term(self, batch: RuledExtract, defaults: Parsed, rows: np.ndarray, learn: bool) -> Vectors:
+        """Each part weighed, then the products of those weights."""
+        kept_rows, starts = rows[: len(batch.kept)], batch.starts
+        seen = np.zeros(starts[len(batch.parts)], np.int64)
+        seen[batch.kept] = self._seen(kept_rows)
+        parts = [batch.parts[0]._replace(parsed=defaults), *batch.parts[1:]]
+        blocks = [self._weigh(part, seen[start:], learn) for part, start in zip(parts, starts, strict=False)]
+        if learn:
+            self._state.current.seen[kept_rows] = seen[batch.kept]
+        factors = side_by_side(blocks, starts)
+        products = [pair_values(pairs, factors, len(seen)) for pairs in batch.products]
+        return side_by_side([factors, *products], [0, *starts[len(parts) :]])
+
+    def _seen(self, rows: np.ndarray) -> np.ndarray:
+        return np.where(rows == ABSENT, 0, self._state.current.seen[rows])
+
+    def _weigh(self, part: Part, seen: np.ndarray, learn: bool) -> Vectors:
+        """By term, where term t occurred in seen[t] examples."""
+        (_, vocabulary, counts), by = part.parsed, part.weighting
+        needs_moments = by.standardise or by.idf == BM25
+        columns = self._columns(part.parsed, learn) if needs_moments else _NO_DENSE.rows
+        table = self._state.current.moments
+        if by.idf == BM25:
+            counts, by = (
+                saturate(part.own_fields(), counts, columns, table, by.tf, learn),
+                by._replace(tf=COUNT),
+            )
+        return weigh(
+            vocabulary.kinds, counts, np.arange(len(vocabulary.kinds)), columns, seen, table, by, learn
+        )
+
+    def _adapted(self, batch: Extract, dense: bool) -> Extract:
         """Arrays are standardised and sparse matrices are not, so a matrix takes the form that the model knows."""
         array_width, sparse_width = self._state.current.widths
         examples = batch.examples
         if isinstance(examples, Sparse):
             knows_only_arrays = array_width == examples.width > 0 and not sparse_width
-            return prepare(examples.to_array()) if knows_only_arrays else batch
+            return self.prepare(examples.to_array(), dense=dense) if knows_only_arrays else batch
         if examples.layout == Layout.ARRAY and sparse_width and not array_width:
-            return prepare(Sparse.of_array(examples.block))
+            return self.prepare(Sparse.of_array(examples.block))
         return batch
 
     def _note_width(self, examples: Examples) -> None:
@@ -101,16 +161,6 @@ class Vectoriser:
             current.widths = (current.widths[0], max(current.widths[1], examples.width))
         elif examples.layout == Layout.ARRAY:
             current.widths = (max(current.widths[0], examples.block.shape[1]), current.widths[1])
-
-    def _dense(self, block: np.ndarray, rows: np.ndarray, columns: np.ndarray, learn: bool) -> Dense:
-        current, width = self._state.current, block.shape[1]
-        values = np.empty((len(block), width + -width % LANES), np.float32)
-        values[:, width:] = 0
-        if self._raw:
-            np.clip(block, -LARGEST_VALUE, LARGEST_VALUE, out=values[:, :width])
-        else:
-            moments.standardise_block(block, current.moments, columns, current.seen.item(0), learn, values)
-        return Dense(rows, values)
 
     def _check_familiar(self, examples: Examples, presence_rows: np.ndarray) -> None:
         """Answers from the bias alone would look like predictions, so an input of the wrong form is an error."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mixwell_core.examples import Cells, Examples, Fields, Labels, Layout, Sparse, Strings, Targets, frozen
+from mixwell_core.features.spec import Features, Product, Split
 from mixwell_core.online.diff import Diff
 from mixwell_core.online.merge import merge
 from mixwell_core.online.model import Model
@@ -33,3 +34,7 @@ def warm_up() -> None:
             model.apply(Diff.from_bytes(merge([sealed]).to_bytes(), "a merge"), sealed)
             model.whole_base()
             model.facts(with_fields=True)
+    # These rules use every kernel that any does, and no regular expression, which would load Arrow.
+    rules = [Split("*", " ", max_n=2, idf="bm25", lowercase=False), Product("*", "*")]
+    model = Model(ModelSpec.of(kind="regressor", features=Features(rules, hash_size=1, style="jubatus")))
+    model.learn(model.prepare(inputs[0]), targets["regressor"])

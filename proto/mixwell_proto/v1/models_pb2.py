@@ -24,9 +24,10 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from mixwell_proto.v1 import examples_pb2 as mixwell__proto_dot_v1_dot_examples__pb2
+from mixwell_proto.v1 import features_pb2 as mixwell__proto_dot_v1_dot_features__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dmixwell_proto/v1/models.proto\x12\nmixwell.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fmixwell_proto/v1/examples.proto\"\xc5\x02\n\tModelSpec\x12\x11\n\x04kind\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06method\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x0e\n\x01\x63\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07\x65psilon\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x1a\n\rlearning_rate\x18\x05 \x01(\x01H\x04\x88\x01\x01\x12\x15\n\x08\x66\x65\x61tures\x18\x06 \x01(\tH\x05\x88\x01\x01\x12\x12\n\x05merge\x18\x07 \x01(\tH\x06\x88\x01\x01\x12\x19\n\x0cmix_examples\x18\x08 \x01(\x04H\x07\x88\x01\x01\x12\x18\n\x0bmix_seconds\x18\t \x01(\x01H\x08\x88\x01\x01\x42\x07\n\x05_kindB\t\n\x07_methodB\x04\n\x02_cB\n\n\x08_epsilonB\x10\n\x0e_learning_rateB\x0b\n\t_featuresB\x08\n\x06_mergeB\x0f\n\r_mix_examplesB\x0e\n\x0c_mix_seconds\"\x1c\n\x0cModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"B\n\rCreateRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04spec\x18\x02 \x01(\x0b\x32\x15.mixwell.v1.ModelSpec\"N\n\rModelIdentity\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12#\n\x04spec\x18\x03 \x01(\x0b\x32\x15.mixwell.v1.ModelSpec\"/\n\nMixRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x62\x65st_effort\x18\x02 \x01(\x08\"E\n\x08MixReply\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x10\n\x08\x65xamples\x18\x02 \x01(\x04\x12\x16\n\x0e\x61\x62sent_workers\x18\x03 \x03(\t\"d\n\x11\x45\x64itLabelsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x03\x61\x64\x64\x18\x02 \x03(\x0b\x32\x11.mixwell.v1.Label\x12!\n\x06\x64\x65lete\x18\x03 \x03(\x0b\x32\x11.mixwell.v1.Label\",\n\x0bSaveRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07partial\x18\x02 \x01(\x08\"\x19\n\tSaveChunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"H\n\tLoadChunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07replace\x18\x03 \x01(\x08\x12\x0e\n\x06source\x18\x04 \x01(\t\"(\n\x13\x46orgetWorkerRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\"\xd5\x02\n\tModelInfo\x12+\n\x08identity\x18\x01 \x01(\x0b\x32\x19.mixwell.v1.ModelIdentity\x12\x0f\n\x07version\x18\x02 \x01(\x04\x12\x10\n\x08\x65xamples\x18\x03 \x01(\x04\x12!\n\x06labels\x18\x04 \x03(\x0b\x32\x11.mixwell.v1.Label\x12\x10\n\x08\x66\x65\x61tures\x18\x05 \x01(\x04\x12\x14\n\x0cmemory_bytes\x18\x06 \x01(\x04\x12)\n\x08replicas\x18\x07 \x03(\x0b\x32\x17.mixwell.v1.ReplicaInfo\x12 \n\x05tally\x18\x08 \x01(\x0b\x32\x11.mixwell.v1.Tally\x12\x31\n\x06\x66ields\x18\t \x03(\x0b\x32!.mixwell.v1.ModelInfo.FieldsEntry\x1a-\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"n\n\x05Tally\x12\x0e\n\x06scored\x18\x01 \x01(\x04\x12\x0c\n\x04hits\x18\x02 \x01(\x04\x12\x15\n\rsquared_error\x18\x03 \x01(\x01\x12\x16\n\x0e\x61\x62solute_error\x18\x04 \x01(\x01\x12\x18\n\x10\x65victed_features\x18\x05 \x01(\x04\"\xda\x02\n\x0bReplicaInfo\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x04\x12\r\n\x05ready\x18\x04 \x01(\x08\x12\x0f\n\x07trained\x18\x05 \x01(\x04\x12\x0f\n\x07unmixed\x18\x06 \x01(\x04\x12\x10\n\x08\x66\x65\x61tures\x18\x07 \x01(\x04\x12\x14\n\x0cmemory_bytes\x18\x08 \x01(\x04\x12\x13\n\x0bmix_seconds\x18\t \x01(\x01\x12!\n\x06labels\x18\n \x03(\x0b\x32\x11.mixwell.v1.Label\x12 \n\x05tally\x18\x0b \x01(\x0b\x32\x11.mixwell.v1.Tally\x12\x33\n\x06\x66ields\x18\x0c \x03(\x0b\x32#.mixwell.v1.ReplicaInfo.FieldsEntry\x1a-\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xf6\x01\n\x06Member\x12\n\n\x02id\x18\x01 \x01(\t\x12%\n\x04role\x18\x02 \x01(\x0e\x32\x17.mixwell.v1.Member.Role\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\'\n\x05state\x18\x04 \x01(\x0e\x32\x18.mixwell.v1.Member.State\"=\n\x04Role\x12\x0f\n\x0bROLE_WORKER\x10\x00\x12\x0e\n\nROLE_PROXY\x10\x01\x12\x14\n\x10ROLE_COORDINATOR\x10\x02\"@\n\x05State\x12\x12\n\x0eSTATE_STARTING\x10\x00\x12\x0f\n\x0bSTATE_READY\x10\x01\x12\x12\n\x0eSTATE_DRAINING\x10\x02\"\x97\x01\n\rClusterStatus\x12#\n\x07members\x18\x01 \x03(\x0b\x32\x12.mixwell.v1.Member\x12\"\n\x06leader\x18\x02 \x01(\x0b\x32\x12.mixwell.v1.Member\x12%\n\x06models\x18\x03 \x03(\x0b\x32\x15.mixwell.v1.ModelInfo\x12\x16\n\x0e\x61\x62sent_workers\x18\x04 \x03(\t2\xf7\x03\n\x06Models\x12>\n\x06\x43reate\x12\x19.mixwell.v1.CreateRequest\x1a\x19.mixwell.v1.ModelIdentity\x12<\n\x05\x43lear\x12\x18.mixwell.v1.ModelRequest\x1a\x19.mixwell.v1.ModelIdentity\x12\x38\n\x04\x44rop\x12\x18.mixwell.v1.ModelRequest\x1a\x16.google.protobuf.Empty\x12\x33\n\x03Mix\x12\x16.mixwell.v1.MixRequest\x1a\x14.mixwell.v1.MixReply\x12\x41\n\nEditLabels\x12\x1d.mixwell.v1.EditLabelsRequest\x1a\x14.mixwell.v1.MixReply\x12\x38\n\x04Save\x12\x17.mixwell.v1.SaveRequest\x1a\x15.mixwell.v1.SaveChunk0\x01\x12:\n\x04Load\x12\x15.mixwell.v1.LoadChunk\x1a\x19.mixwell.v1.ModelIdentity(\x01\x12G\n\x0c\x46orgetWorker\x12\x1f.mixwell.v1.ForgetWorkerRequest\x1a\x16.google.protobuf.Empty2\x84\x01\n\x08Overview\x12;\n\x08\x44\x65scribe\x12\x18.mixwell.v1.ModelRequest\x1a\x15.mixwell.v1.ModelInfo\x12;\n\x06Status\x12\x16.google.protobuf.Empty\x1a\x19.mixwell.v1.ClusterStatusB1\n\nmixwell.v1B\x0bModelsProtoP\x01Z\x14mixwell/v1;mixwellv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dmixwell_proto/v1/models.proto\x12\nmixwell.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fmixwell_proto/v1/examples.proto\x1a\x1fmixwell_proto/v1/features.proto\"\xf4\x02\n\tModelSpec\x12\x11\n\x04kind\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06method\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x0e\n\x01\x63\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07\x65psilon\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x1a\n\rlearning_rate\x18\x05 \x01(\x01H\x04\x88\x01\x01\x12\x15\n\x08\x66\x65\x61tures\x18\x06 \x01(\tH\x05\x88\x01\x01\x12-\n\x0c\x66\x65\x61ture_spec\x18\x14 \x01(\x0b\x32\x17.mixwell.v1.FeatureSpec\x12\x12\n\x05merge\x18\x07 \x01(\tH\x06\x88\x01\x01\x12\x19\n\x0cmix_examples\x18\x08 \x01(\x04H\x07\x88\x01\x01\x12\x18\n\x0bmix_seconds\x18\t \x01(\x01H\x08\x88\x01\x01\x42\x07\n\x05_kindB\t\n\x07_methodB\x04\n\x02_cB\n\n\x08_epsilonB\x10\n\x0e_learning_rateB\x0b\n\t_featuresB\x08\n\x06_mergeB\x0f\n\r_mix_examplesB\x0e\n\x0c_mix_seconds\"\x1c\n\x0cModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"B\n\rCreateRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04spec\x18\x02 \x01(\x0b\x32\x15.mixwell.v1.ModelSpec\"N\n\rModelIdentity\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12#\n\x04spec\x18\x03 \x01(\x0b\x32\x15.mixwell.v1.ModelSpec\"/\n\nMixRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x62\x65st_effort\x18\x02 \x01(\x08\"E\n\x08MixReply\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x10\n\x08\x65xamples\x18\x02 \x01(\x04\x12\x16\n\x0e\x61\x62sent_workers\x18\x03 \x03(\t\"d\n\x11\x45\x64itLabelsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x03\x61\x64\x64\x18\x02 \x03(\x0b\x32\x11.mixwell.v1.Label\x12!\n\x06\x64\x65lete\x18\x03 \x03(\x0b\x32\x11.mixwell.v1.Label\",\n\x0bSaveRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07partial\x18\x02 \x01(\x08\"\x19\n\tSaveChunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"H\n\tLoadChunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07replace\x18\x03 \x01(\x08\x12\x0e\n\x06source\x18\x04 \x01(\t\"(\n\x13\x46orgetWorkerRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\"\xd5\x02\n\tModelInfo\x12+\n\x08identity\x18\x01 \x01(\x0b\x32\x19.mixwell.v1.ModelIdentity\x12\x0f\n\x07version\x18\x02 \x01(\x04\x12\x10\n\x08\x65xamples\x18\x03 \x01(\x04\x12!\n\x06labels\x18\x04 \x03(\x0b\x32\x11.mixwell.v1.Label\x12\x10\n\x08\x66\x65\x61tures\x18\x05 \x01(\x04\x12\x14\n\x0cmemory_bytes\x18\x06 \x01(\x04\x12)\n\x08replicas\x18\x07 \x03(\x0b\x32\x17.mixwell.v1.ReplicaInfo\x12 \n\x05tally\x18\x08 \x01(\x0b\x32\x11.mixwell.v1.Tally\x12\x31\n\x06\x66ields\x18\t \x03(\x0b\x32!.mixwell.v1.ModelInfo.FieldsEntry\x1a-\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"n\n\x05Tally\x12\x0e\n\x06scored\x18\x01 \x01(\x04\x12\x0c\n\x04hits\x18\x02 \x01(\x04\x12\x15\n\rsquared_error\x18\x03 \x01(\x01\x12\x16\n\x0e\x61\x62solute_error\x18\x04 \x01(\x01\x12\x18\n\x10\x65victed_features\x18\x05 \x01(\x04\"\xda\x02\n\x0bReplicaInfo\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x04\x12\r\n\x05ready\x18\x04 \x01(\x08\x12\x0f\n\x07trained\x18\x05 \x01(\x04\x12\x0f\n\x07unmixed\x18\x06 \x01(\x04\x12\x10\n\x08\x66\x65\x61tures\x18\x07 \x01(\x04\x12\x14\n\x0cmemory_bytes\x18\x08 \x01(\x04\x12\x13\n\x0bmix_seconds\x18\t \x01(\x01\x12!\n\x06labels\x18\n \x03(\x0b\x32\x11.mixwell.v1.Label\x12 \n\x05tally\x18\x0b \x01(\x0b\x32\x11.mixwell.v1.Tally\x12\x33\n\x06\x66ields\x18\x0c \x03(\x0b\x32#.mixwell.v1.ReplicaInfo.FieldsEntry\x1a-\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xf6\x01\n\x06Member\x12\n\n\x02id\x18\x01 \x01(\t\x12%\n\x04role\x18\x02 \x01(\x0e\x32\x17.mixwell.v1.Member.Role\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\'\n\x05state\x18\x04 \x01(\x0e\x32\x18.mixwell.v1.Member.State\"=\n\x04Role\x12\x0f\n\x0bROLE_WORKER\x10\x00\x12\x0e\n\nROLE_PROXY\x10\x01\x12\x14\n\x10ROLE_COORDINATOR\x10\x02\"@\n\x05State\x12\x12\n\x0eSTATE_STARTING\x10\x00\x12\x0f\n\x0bSTATE_READY\x10\x01\x12\x12\n\x0eSTATE_DRAINING\x10\x02\"\x97\x01\n\rClusterStatus\x12#\n\x07members\x18\x01 \x03(\x0b\x32\x12.mixwell.v1.Member\x12\"\n\x06leader\x18\x02 \x01(\x0b\x32\x12.mixwell.v1.Member\x12%\n\x06models\x18\x03 \x03(\x0b\x32\x15.mixwell.v1.ModelInfo\x12\x16\n\x0e\x61\x62sent_workers\x18\x04 \x03(\t2\xf7\x03\n\x06Models\x12>\n\x06\x43reate\x12\x19.mixwell.v1.CreateRequest\x1a\x19.mixwell.v1.ModelIdentity\x12<\n\x05\x43lear\x12\x18.mixwell.v1.ModelRequest\x1a\x19.mixwell.v1.ModelIdentity\x12\x38\n\x04\x44rop\x12\x18.mixwell.v1.ModelRequest\x1a\x16.google.protobuf.Empty\x12\x33\n\x03Mix\x12\x16.mixwell.v1.MixRequest\x1a\x14.mixwell.v1.MixReply\x12\x41\n\nEditLabels\x12\x1d.mixwell.v1.EditLabelsRequest\x1a\x14.mixwell.v1.MixReply\x12\x38\n\x04Save\x12\x17.mixwell.v1.SaveRequest\x1a\x15.mixwell.v1.SaveChunk0\x01\x12:\n\x04Load\x12\x15.mixwell.v1.LoadChunk\x1a\x19.mixwell.v1.ModelIdentity(\x01\x12G\n\x0c\x46orgetWorker\x12\x1f.mixwell.v1.ForgetWorkerRequest\x1a\x16.google.protobuf.Empty2\x84\x01\n\x08Overview\x12;\n\x08\x44\x65scribe\x12\x18.mixwell.v1.ModelRequest\x1a\x15.mixwell.v1.ModelInfo\x12;\n\x06Status\x12\x16.google.protobuf.Empty\x1a\x19.mixwell.v1.ClusterStatusB1\n\nmixwell.v1B\x0bModelsProtoP\x01Z\x14mixwell/v1;mixwellv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,48 +39,48 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MODELINFO_FIELDSENTRY']._serialized_options = b'8\001'
   _globals['_REPLICAINFO_FIELDSENTRY']._loaded_options = None
   _globals['_REPLICAINFO_FIELDSENTRY']._serialized_options = b'8\001'
-  _globals['_MODELSPEC']._serialized_start=108
-  _globals['_MODELSPEC']._serialized_end=433
-  _globals['_MODELREQUEST']._serialized_start=435
-  _globals['_MODELREQUEST']._serialized_end=463
-  _globals['_CREATEREQUEST']._serialized_start=465
-  _globals['_CREATEREQUEST']._serialized_end=531
-  _globals['_MODELIDENTITY']._serialized_start=533
-  _globals['_MODELIDENTITY']._serialized_end=611
-  _globals['_MIXREQUEST']._serialized_start=613
-  _globals['_MIXREQUEST']._serialized_end=660
-  _globals['_MIXREPLY']._serialized_start=662
-  _globals['_MIXREPLY']._serialized_end=731
-  _globals['_EDITLABELSREQUEST']._serialized_start=733
-  _globals['_EDITLABELSREQUEST']._serialized_end=833
-  _globals['_SAVEREQUEST']._serialized_start=835
-  _globals['_SAVEREQUEST']._serialized_end=879
-  _globals['_SAVECHUNK']._serialized_start=881
-  _globals['_SAVECHUNK']._serialized_end=906
-  _globals['_LOADCHUNK']._serialized_start=908
-  _globals['_LOADCHUNK']._serialized_end=980
-  _globals['_FORGETWORKERREQUEST']._serialized_start=982
-  _globals['_FORGETWORKERREQUEST']._serialized_end=1022
-  _globals['_MODELINFO']._serialized_start=1025
-  _globals['_MODELINFO']._serialized_end=1366
-  _globals['_MODELINFO_FIELDSENTRY']._serialized_start=1321
-  _globals['_MODELINFO_FIELDSENTRY']._serialized_end=1366
-  _globals['_TALLY']._serialized_start=1368
-  _globals['_TALLY']._serialized_end=1478
-  _globals['_REPLICAINFO']._serialized_start=1481
-  _globals['_REPLICAINFO']._serialized_end=1827
-  _globals['_REPLICAINFO_FIELDSENTRY']._serialized_start=1321
-  _globals['_REPLICAINFO_FIELDSENTRY']._serialized_end=1366
-  _globals['_MEMBER']._serialized_start=1830
-  _globals['_MEMBER']._serialized_end=2076
-  _globals['_MEMBER_ROLE']._serialized_start=1949
-  _globals['_MEMBER_ROLE']._serialized_end=2010
-  _globals['_MEMBER_STATE']._serialized_start=2012
-  _globals['_MEMBER_STATE']._serialized_end=2076
-  _globals['_CLUSTERSTATUS']._serialized_start=2079
-  _globals['_CLUSTERSTATUS']._serialized_end=2230
-  _globals['_MODELS']._serialized_start=2233
-  _globals['_MODELS']._serialized_end=2736
-  _globals['_OVERVIEW']._serialized_start=2739
-  _globals['_OVERVIEW']._serialized_end=2871
+  _globals['_MODELSPEC']._serialized_start=141
+  _globals['_MODELSPEC']._serialized_end=513
+  _globals['_MODELREQUEST']._serialized_start=515
+  _globals['_MODELREQUEST']._serialized_end=543
+  _globals['_CREATEREQUEST']._serialized_start=545
+  _globals['_CREATEREQUEST']._serialized_end=611
+  _globals['_MODELIDENTITY']._serialized_start=613
+  _globals['_MODELIDENTITY']._serialized_end=691
+  _globals['_MIXREQUEST']._serialized_start=693
+  _globals['_MIXREQUEST']._serialized_end=740
+  _globals['_MIXREPLY']._serialized_start=742
+  _globals['_MIXREPLY']._serialized_end=811
+  _globals['_EDITLABELSREQUEST']._serialized_start=813
+  _globals['_EDITLABELSREQUEST']._serialized_end=913
+  _globals['_SAVEREQUEST']._serialized_start=915
+  _globals['_SAVEREQUEST']._serialized_end=959
+  _globals['_SAVECHUNK']._serialized_start=961
+  _globals['_SAVECHUNK']._serialized_end=986
+  _globals['_LOADCHUNK']._serialized_start=988
+  _globals['_LOADCHUNK']._serialized_end=1060
+  _globals['_FORGETWORKERREQUEST']._serialized_start=1062
+  _globals['_FORGETWORKERREQUEST']._serialized_end=1102
+  _globals['_MODELINFO']._serialized_start=1105
+  _globals['_MODELINFO']._serialized_end=1446
+  _globals['_MODELINFO_FIELDSENTRY']._serialized_start=1401
+  _globals['_MODELINFO_FIELDSENTRY']._serialized_end=1446
+  _globals['_TALLY']._serialized_start=1448
+  _globals['_TALLY']._serialized_end=1558
+  _globals['_REPLICAINFO']._serialized_start=1561
+  _globals['_REPLICAINFO']._serialized_end=1907
+  _globals['_REPLICAINFO_FIELDSENTRY']._serialized_start=1401
+  _globals['_REPLICAINFO_FIELDSENTRY']._serialized_end=1446
+  _globals['_MEMBER']._serialized_start=1910
+  _globals['_MEMBER']._serialized_end=2156
+  _globals['_MEMBER_ROLE']._serialized_start=2029
+  _globals['_MEMBER_ROLE']._serialized_end=2090
+  _globals['_MEMBER_STATE']._serialized_start=2092
+  _globals['_MEMBER_STATE']._serialized_end=2156
+  _globals['_CLUSTERSTATUS']._serialized_start=2159
+  _globals['_CLUSTERSTATUS']._serialized_end=2310
+  _globals['_MODELS']._serialized_start=2313
+  _globals['_MODELS']._serialized_end=2816
+  _globals['_OVERVIEW']._serialized_start=2819
+  _globals['_OVERVIEW']._serialized_end=2951
 # @@protoc_insertion_point(module_scope)

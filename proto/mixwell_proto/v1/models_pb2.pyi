@@ -1,5 +1,6 @@
 from google.protobuf import empty_pb2 as _empty_pb2
 from mixwell_proto.v1 import examples_pb2 as _examples_pb2
+from mixwell_proto.v1 import features_pb2 as _features_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -10,13 +11,14 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ModelSpec(_message.Message):
-    __slots__ = ("kind", "method", "c", "epsilon", "learning_rate", "features", "merge", "mix_examples", "mix_seconds")
+    __slots__ = ("kind", "method", "c", "epsilon", "learning_rate", "features", "feature_spec", "merge", "mix_examples", "mix_seconds")
     KIND_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     C_FIELD_NUMBER: _ClassVar[int]
     EPSILON_FIELD_NUMBER: _ClassVar[int]
     LEARNING_RATE_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_SPEC_FIELD_NUMBER: _ClassVar[int]
     MERGE_FIELD_NUMBER: _ClassVar[int]
     MIX_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     MIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
@@ -26,10 +28,11 @@ class ModelSpec(_message.Message):
     epsilon: float
     learning_rate: float
     features: str
+    feature_spec: _features_pb2.FeatureSpec
     merge: str
     mix_examples: int
     mix_seconds: float
-    def __init__(self, kind: _Optional[str] = ..., method: _Optional[str] = ..., c: _Optional[float] = ..., epsilon: _Optional[float] = ..., learning_rate: _Optional[float] = ..., features: _Optional[str] = ..., merge: _Optional[str] = ..., mix_examples: _Optional[int] = ..., mix_seconds: _Optional[float] = ...) -> None: ...
+    def __init__(self, kind: _Optional[str] = ..., method: _Optional[str] = ..., c: _Optional[float] = ..., epsilon: _Optional[float] = ..., learning_rate: _Optional[float] = ..., features: _Optional[str] = ..., feature_spec: _Optional[_Union[_features_pb2.FeatureSpec, _Mapping]] = ..., merge: _Optional[str] = ..., mix_examples: _Optional[int] = ..., mix_seconds: _Optional[float] = ...) -> None: ...
 
 class ModelRequest(_message.Message):
     __slots__ = ("name",)

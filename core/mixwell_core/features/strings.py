@@ -1,0 +1,68 @@
+"""Cutting and joining flat strings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mixwell_core.examples import Strings, frozen
+from mixwell_core.features.words import append
+from mixwell_core.jit import kernel
+
+EMPTY = -1  # as a position: the empty string
+
+
+@kernel
+def _take(utf8: np.ndarray, offsets: np.ndarray, positions: np.ndarray) -> Strings:
+    size = 0
+    for position in positions:
+        size += 0 if position == EMPTY else offsets[position + 1] - offsets[position]
+    taken = Strings(np.empty(size, np.uint8), np.zeros(len(positions) + 1, np.int64))
+    end = 0
+    for i, position in enumerate(positions):
+        if position != EMPTY:
+            end = append(utf8, offsets[position], offsets[position + 1], taken.utf8, end)
+        taken.offsets[i + 1] = end
+    return taken
+
+
+def take_strings(utf8: np.ndarray, offsets: np.ndarray, positions: np.ndarray) -> Strings:
+    """The strings at `positions`."""
+    return _read_only(*_take(frozen(utf8, np.uint8), frozen(offsets, np.int64), positions))
+
+
+def _read_only(utf8: np.ndarray, offsets: np.ndarray) -> Strings:
+    return Strings(frozen(utf8, np.uint8), frozen(offsets, np.int64))
+
+
+def blanks(count: int) -> Strings:
+    return _read_only(np.empty(0), np.zeros(count + 1))
+
+
+def chained(lists: Sequence[Strings]) -> Strings:
+    """One list after another."""
+    if len(lists) == 1:
+        return _read_only(*lists[0])
+    lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in lists)])
+    return _read_only(np.concatenate([part.utf8 for part in lists]), lengths.cumsum())
+
+
+def concatenated(count: int, *columns: Strings | str) -> Strings:
+    """String i is that of every column in turn. A plain string stands in each of the `count` rows."""
+    lists = [Strings.of([column]) if isinstance(column, str) else column for column in columns]
+    pieces, first = np.empty((count, len(columns)), np.int64), 0
+    for number, column in enumerate(columns):
+        pieces[:, number] = first if isinstance(column, str) else np.arange(first, first + count)
+        first += 1 if isinstance(column, str) else count
+    utf8, offsets = take_strings(*chained(lists), pieces.ravel())
+    return _read_only(utf8, offsets[:: len(columns)])
+
+
+def as_list(strings: Strings) -> list[str]:
+    return [strings.text(position) for position in range(len(strings.offsets) - 1)]
+
+
+def decimals(numbers: np.ndarray) -> Strings:
+    """Integers, written out."""
+    padded = numbers.astype("S20")
+    utf8 = padded.view(np.uint8)
+    return _read_only(utf8[utf8 != 0], np.concatenate([[0], np.strings.str_len(padded)]).cumsum())
