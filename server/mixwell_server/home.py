@@ -1,11 +1,14 @@
 """A worker's identity and storage: a folder of its own, or nothing that lasts."""
 
+import contextlib
 import fcntl
 import itertools
 import json
+import math
 import re
 import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -15,6 +18,7 @@ from mixwell_server.journal import FileJournal, Journal, MemoryJournal
 from mixwell_server.shelf import FolderShelf, NoShelf, Shelf
 
 _POSITION_BITS = 40
+_DRAINED = "drained"
 
 
 class Home(Protocol):
@@ -26,6 +30,9 @@ class Home(Protocol):
     def open(self, model_id: str) -> tuple[Journal, Shelf]: ...
 
     def discard_all_but(self, model_ids: set[str]) -> None: ...
+
+    def mark_drained(self) -> None:
+        """Note that commits cover all that was learnt here."""
 
     def close(self) -> None: ...
 
@@ -44,12 +51,15 @@ class NoHome(Home):
     def discard_all_but(self, model_ids: set[str]) -> None:
         pass
 
+    def mark_drained(self) -> None:
+        pass
+
     def close(self) -> None:
         pass
 
 
 class FolderHome(Home):
-    """The first of data_dir/worker-0, worker-1… that no other worker holds."""
+    """One of data_dir/worker-0, worker-1… that no other worker holds."""
 
     folder: Path
 
@@ -81,6 +91,8 @@ class FolderHome(Home):
                 "start with the registry that it had, or with another data folder"
             )
         files.write_atomically(path, json.dumps(identity | {"run": run}).encode())
+        with files.writing(self.folder):
+            (self.folder / _DRAINED).unlink(missing_ok=True)
         return worker_id, run
 
     def open(self, model_id: str) -> tuple[Journal, Shelf]:
@@ -99,13 +111,33 @@ class FolderHome(Home):
             if folder.name not in model_ids:
                 shutil.rmtree(folder, ignore_errors=True)
 
+    def mark_drained(self) -> None:
+        with contextlib.suppress(OSError):  # without the mark, the folder is only claimed sooner
+            (self.folder / _DRAINED).touch()
+
     def close(self) -> None:
         self._lock.close()
 
 
+def _by_need(data_dir: Path) -> Iterator[Path]:
+    """First the folders that may hold unmixed batches, then those drained last, which have the newest models.
+
+    After scaling down, the lowest numbers may be those that were left behind long ago.
+    """
+
+    def drained_at(folder: Path) -> float:
+        try:
+            return (folder / _DRAINED).stat().st_mtime
+        except OSError:
+            return math.inf
+
+    used = sorted(lock.parent for lock in data_dir.glob("worker-*/lock"))
+    yield from sorted(used, key=drained_at, reverse=True)
+    yield from (data_dir / f"worker-{number}" for number in itertools.count())
+
+
 def _claim(data_dir: Path) -> tuple[Path, IO[bytes]]:
-    for number in itertools.count():
-        folder = data_dir / f"worker-{number}"
+    for folder in _by_need(data_dir):
         with files.writing(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = (folder / "lock").open("ab")

@@ -91,6 +91,7 @@ class Worker:
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.01)
+        self.home.mark_drained()
         try:
             self.registry.delete(path_to(ROSTER, self.member.id))
         except Unavailable as error:
