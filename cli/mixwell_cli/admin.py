@@ -40,8 +40,16 @@ def _print_models(infos: "list[ModelInfo]") -> None:
 
 @commands.command(rich_help_panel=_PANEL)
 @connected
-def status(mw: "Connection", json: Json = False) -> None:
+def status(
+    mw: "Connection",
+    json: Json = False,
+    watch: Annotated[bool, option("watch", "Keep showing them, with rates over time.", "-w")] = False,
+) -> None:
     """Show the members, the models and the running jobs."""
+    if watch:
+        from mixwell_cli.watch import terminal
+
+        return terminal.watch(mw, as_json=json)
     found = mw.status()
     if json:
         return print_json(found)

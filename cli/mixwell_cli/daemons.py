@@ -1,8 +1,9 @@
 """The commands that serve until they are stopped: up, server, proxy and mix."""
 
+import contextlib
+import functools
 import logging
 import signal
-import sys
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
@@ -15,9 +16,12 @@ from mixwell_core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from mixwell_cli.nodes import Node, NodeSettings
+    from mixwell_cli.watch.dashboard import Dashboard
+    from mixwell_cluster.web import WebServer
 
 commands = typer.Typer()
 _PANEL = "Serve"
+log = logging.getLogger(__name__)
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -26,7 +30,9 @@ def up(
     settings: "NodeSettings", workers: Annotated[int, option("workers", "How many.", min=1, max=256)] = 3
 ) -> None:
     """Run a whole cluster in one process: a proxy, a coordinator and workers."""
-    _serve(settings, f"a cluster of {workers} workers", lambda node: node.add_cluster(workers))
+    _serve(
+        settings, f"a cluster of {workers} workers", lambda node: node.add_cluster(workers), for_clients=True
+    )
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -36,7 +42,7 @@ def server(settings: "NodeSettings") -> None:
     if settings.zookeeper:
         _serve(settings, "a worker", lambda node: node.add_worker(settings.endpoint))
     else:
-        _serve(settings, "a lone server", lambda node: node.add_lone_server())
+        _serve(settings, "a lone server", lambda node: node.add_lone_server(), for_clients=True)
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -44,7 +50,7 @@ def server(settings: "NodeSettings") -> None:
 def proxy(settings: "NodeSettings") -> None:
     """Run a proxy, which clients connect to."""
     _require_zookeeper(settings)
-    _serve(settings, "a proxy", lambda node: node.add_proxy(settings.endpoint))
+    _serve(settings, "a proxy", lambda node: node.add_proxy(settings.endpoint), for_clients=True)
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -60,24 +66,49 @@ def _require_zookeeper(settings: "NodeSettings") -> None:
         raise InvalidInput("this role needs --zookeeper; for a cluster without it, run `mixwell up`")
 
 
-def _serve(settings: "NodeSettings", what: str, add_roles: Callable[["Node"], object]) -> None:
+def _serve(
+    settings: "NodeSettings", what: str, add_roles: Callable[["Node"], object], *, for_clients: bool = False
+) -> None:
     from mixwell_cli.nodes import Node
+    from mixwell_cluster.exposition import Exposition
+    from mixwell_cluster.logs import log_to_stderr
+    from mixwell_cluster.web import DEFAULT_HTTP_PORT, WebServer
 
     tune_allocator()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("kazoo").setLevel(logging.ERROR)
+    log_to_stderr(settings.log_level, as_json=settings.json_logs)
+    announce = log.info if settings.json_logs else functools.partial(print, flush=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    print(f"Starting {what}. The first start compiles the kernels, which takes a while.", file=sys.stderr)
-    with Node(settings) as node:
+    usual_port = DEFAULT_HTTP_PORT if for_clients and settings.endpoint.port is None else 0
+    http_port = usual_port if settings.http_port is None else settings.http_port
+    with WebServer(settings.endpoint, http_port) as web, Node(settings) as node:
         try:
+            log.info("Starting %s. The first start compiles the kernels, which takes a while.", what)
+            web.pages["/metrics"] = Exposition(node.samplers).page
             add_roles(node)
-            print(f"Ready: {what} at {node.address}", flush=True)
-            threading.Event().wait()
+            with _dashboard(node, web) if for_clients else contextlib.nullcontext():
+                announce(f"Metrics: {web.url}metrics")
+                if for_clients:
+                    announce(f"Dashboard: {web.url}")
+                web.ready = True
+                announce(f"Ready: {what} at {node.address}")
+                threading.Event().wait()
         except KeyboardInterrupt:
+            # A second one ends the process at once; the journal is safe.
             for number in signal.SIGINT, signal.SIGTERM:
-                signal.signal(
-                    number, signal.SIG_DFL
-                )  # a second one ends the process at once; the journal is safe
-            print("Stopping.", file=sys.stderr)
+                signal.signal(number, signal.SIG_DFL)
+            web.ready = False
+            log.info("Stopping.")
     if not node.drained:
         raise typer.Exit(1)
+
+
+def _dashboard(node: "Node", web: "WebServer") -> "Dashboard":
+    from mixwell.connection import Connection
+    from mixwell.remote import Remote
+    from mixwell_cli.watch.dashboard import Dashboard
+
+    dashboard = Dashboard(
+        lambda: Connection(Remote([node.address], node.settings.endpoint.access, timeout=0))
+    )
+    web.pages.update(dashboard.pages)
+    return dashboard

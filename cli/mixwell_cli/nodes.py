@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Self
 from google.protobuf.descriptor import ServiceDescriptor
 
 from mixwell_cluster.links import GrpcLinks
+from mixwell_cluster.meters import Sampler, membership, of_member
 from mixwell_cluster.registry import Registry
 from mixwell_cluster.registry.memory import MemoryRegistry
 from mixwell_cluster.serving import Endpoint, Server
@@ -38,6 +39,9 @@ class NodeSettings:
     sync_each: bool = False
     limits: Limits = field(default_factory=Limits)
     drain_seconds: float = 20.0
+    http_port: int | None = None
+    log_level: str = "info"
+    json_logs: bool = False
 
 
 class Node:
@@ -50,6 +54,7 @@ class Node:
         self.settings = settings
         self.address = ""  # of the role that was added last
         self.drained = True  # whether commits covered all that the workers had learnt when they stopped
+        self.samplers: list[Sampler] = []
         self._parts = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -87,6 +92,7 @@ class Node:
         warm_up()
         coordinator = Coordinator(self.registry, self.links, self.settings.limits, server.address)
         self._serve(server, coordinator.services)
+        self.samplers.append(of_member(coordinator.member, server.meter.samples, coordinator.samples))
         self._parts.callback(coordinator.stop)
         coordinator.start()
         server.set_ready(True)
@@ -95,6 +101,7 @@ class Node:
     def add_worker(self, endpoint: Endpoint) -> "Worker":
         from mixwell_core.online.warm_up import warm_up
         from mixwell_server.home import FolderHome, NoHome
+        from mixwell_server.metrics import worker_samples
         from mixwell_server.online_service import OnlineService
         from mixwell_server.services import services_of
         from mixwell_server.worker import Worker
@@ -109,6 +116,7 @@ class Node:
         worker = Worker(self.registry, self.links, home, settings.limits, server.address)
         server.add(ONLINE, OnlineService(worker), raw=True)
         self._serve(server, services_of(worker))
+        self.samplers.append(of_member(worker.member, server.meter.samples, lambda: worker_samples(worker)))
         self._parts.callback(worker.stop)
         worker.start()
         self._parts.callback(self._drain, worker, server)
@@ -119,6 +127,7 @@ class Node:
         server = Server(endpoint, DEFAULT_PORT)
         proxy = Proxy(self.registry, self.links, server)
         self._serve(server, {})
+        self.samplers.append(of_member(proxy.member, server.meter.samples, lambda: membership(self.registry)))
         self._parts.callback(proxy.stop)
         proxy.start()
         server.set_ready(True)
@@ -149,6 +158,7 @@ class Node:
         """The embedded engine behind one port."""
         from mixwell.embedded import Embedded
         from mixwell_core.online.warm_up import warm_up
+        from mixwell_server.metrics import worker_samples
         from mixwell_server.online_service import OnlineService
 
         settings, server = self.settings, Server(self.settings.endpoint, DEFAULT_PORT)
@@ -159,6 +169,10 @@ class Node:
         self._parts.callback(engine.close)
         server.add(ONLINE, OnlineService(engine.worker), raw=True)
         self._serve(server, engine.services)
+        self.samplers += [
+            of_member(engine.worker.member, server.meter.samples, lambda: worker_samples(engine.worker)),
+            of_member(engine.coordinator.member, engine.coordinator.samples),
+        ]
         server.set_ready(True)
 
     def _serve(self, server: Server, services: Mapping[ServiceDescriptor, object]) -> None:

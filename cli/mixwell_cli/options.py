@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
@@ -109,6 +109,23 @@ def _node_settings(
         int | None,
         option("port", "9190 where clients connect, else a free one.", min=0, max=65535, show_default=False),
     ] = None,
+    http_port: Annotated[
+        int | None,
+        option(
+            "http-port",
+            "Of metrics and the dashboard. 9191 beside the default port 9190, else a free one.",
+            min=0,
+            max=65535,
+            show_default=False,
+        ),
+    ] = None,
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"],
+        option("log-level", "`debug` has a line for each mix.", case_sensitive=False),
+    ] = "info",
+    log_format: Annotated[
+        Literal["text", "json"], option("log-format", "`json` is one object a line.", case_sensitive=False)
+    ] = "text",
     data_dir: DataDir = DATA_DIR,
     sync: Annotated[
         bool, option("sync", "Sync the journal to disk before each answer, not once a second.")
@@ -154,7 +171,18 @@ def _node_settings(
         threads=threads,
     )
     endpoint = Endpoint(host, port, advertise, access)
-    return NodeSettings(endpoint, zookeeper, zookeeper_auth, data_dir.absolute(), sync, limits, drain_seconds)
+    return NodeSettings(
+        endpoint,
+        zookeeper,
+        zookeeper_auth,
+        data_dir.absolute(),
+        sync,
+        limits,
+        drain_seconds,
+        http_port,
+        log_level,
+        log_format == "json",
+    )
 
 
 connected = with_options_of(_connection)

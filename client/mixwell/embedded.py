@@ -44,7 +44,7 @@ class Embedded(Transport):
             stack.callback(registry.close)
             home = FolderHome(data_dir, registry.cluster_id, sync_each=sync_each) if data_dir else NoHome()
             self.worker = Worker(registry, links, home, limits, address)
-            coordinator = Coordinator(
+            self.coordinator = coordinator = Coordinator(
                 registry, links, limits, address, ThreadExecutor(self.worker.blocks.worker)
             )
             self.services = {

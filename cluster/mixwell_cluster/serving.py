@@ -16,6 +16,7 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from mixwell_cluster.call_meter import CallMeter
 from mixwell_core.errors import Conflict, Error, InvalidInput
 from mixwell_proto import errors
 from mixwell_proto.calls import python_name, shape_of
@@ -33,8 +34,22 @@ class Endpoint:
     access: Access = field(default_factory=Access)
 
 
-def _with_port(host: str, port: int) -> str:
+def with_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def listening_address(endpoint: Endpoint) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """The first that the host stands for. Without a token, all must be on loopback."""
+    host = endpoint.host
+    try:
+        addresses = [ipaddress.ip_address(found[4][0]) for found in socket.getaddrinfo(host, None)]
+    except (OSError, UnicodeError) as error:
+        raise InvalidInput(f"cannot listen on {host!r}: {error}") from None
+    if not endpoint.access.token and not all(address.is_loopback for address in addresses):
+        raise InvalidInput(
+            f"listening on {host} reaches beyond this machine, which needs --token or MIXWELL_TOKEN"
+        )
+    return addresses[0]
 
 
 def as_error(error: Exception) -> Error:
@@ -101,15 +116,8 @@ class Server:
     """Binds its port at once, and answers from `start` on."""
 
     def __init__(self, endpoint: Endpoint, default_port: int = 0) -> None:
-        host, access = endpoint.host, endpoint.access
-        try:
-            addresses = [ipaddress.ip_address(found[4][0]) for found in socket.getaddrinfo(host, None)]
-        except (OSError, UnicodeError) as error:
-            raise InvalidInput(f"cannot listen on {host!r}: {error}") from None
-        if not access.token and not all(address.is_loopback for address in addresses):
-            raise InvalidInput(
-                f"listening on {host} reaches beyond this machine, which needs --token or MIXWELL_TOKEN"
-            )
+        host, access, address = endpoint.host, endpoint.access, listening_address(endpoint)
+        self.meter = CallMeter()
         self._server = grpc.server(
             ThreadPoolExecutor(MAX_CALLS, "call"),
             interceptors=[_TokenCheck(access)] if access.token else [],
@@ -117,7 +125,7 @@ class Server:
             maximum_concurrent_rpcs=MAX_CALLS,
         )
         wanted, credentials = (
-            _with_port(host, default_port if endpoint.port is None else endpoint.port),
+            with_port(host, default_port if endpoint.port is None else endpoint.port),
             access.server_credentials(),
         )
         try:
@@ -129,9 +137,9 @@ class Server:
         except RuntimeError:
             hint = ", or the TLS certificate and key do not match" if credentials else ""
             raise Conflict(f"cannot listen on {wanted}: the port is taken or not allowed{hint}") from None
-        advertised = endpoint.advertise or (socket.gethostname() if addresses[0].is_unspecified else host)
+        advertised = endpoint.advertise or (socket.gethostname() if address.is_unspecified else host)
         self.address = (
-            advertised if advertised.count(":") == 1 or "]:" in advertised else _with_port(advertised, port)
+            advertised if advertised.count(":") == 1 or "]:" in advertised else with_port(advertised, port)
         )
         self._services = [health.SERVICE_NAME, reflection.SERVICE_NAME]
         self._health = health.HealthServicer()
@@ -139,7 +147,10 @@ class Server:
 
     def add(self, service: ServiceDescriptor, implementation: object, *, raw: bool = False) -> None:
         """The methods of a `raw` implementation take serialised messages and gRPC's context, and return bytes."""
-        handlers = {method.name: _handler(method, implementation, raw) for method in service.methods}
+        handlers = {
+            method.name: self.meter.watch(method, _handler(method, implementation, raw))
+            for method in service.methods
+        }
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(service.full_name, handlers)]
         )

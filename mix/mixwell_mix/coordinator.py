@@ -1,14 +1,18 @@
 """The coordinator's parts, put together."""
 
+from collections.abc import Iterator
+
 from google.protobuf.descriptor import ServiceDescriptor
 
 from mixwell_cluster.links import Links
+from mixwell_cluster.meters import Sample
 from mixwell_cluster.registry import Registry
 from mixwell_core.batch.executor import Executor
 from mixwell_core.spec import Limits
 from mixwell_mix.batch.grpc_executor import GrpcExecutor
 from mixwell_mix.batch.service import BatchService
 from mixwell_mix.leadership import Leadership
+from mixwell_mix.metrics import LEADS, job_samples
 from mixwell_mix.mixer import Mixer
 from mixwell_mix.models_service import ModelsService
 from mixwell_proto.services import BATCH, MODELS
@@ -41,6 +45,11 @@ class Coordinator:
         self.leadership.start()
         self._mixer.start()
         self._batch.start()
+
+    def samples(self) -> Iterator[Sample]:
+        yield LEADS(self.leadership.term is not None)
+        yield from self._mixer.meter.samples()
+        yield from job_samples(self._batch)
 
     def stop(self) -> None:
         self.leadership.stop()

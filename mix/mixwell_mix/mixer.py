@@ -13,11 +13,13 @@ from typing import Any
 from google.protobuf.empty_pb2 import Empty
 
 from mixwell_cluster.links import Links
+from mixwell_cluster.logs import about
 from mixwell_cluster.registry.view import MEMBERS, MODELS, ROSTER, path_to
 from mixwell_cluster.threads import in_background
 from mixwell_core.errors import Error, Unavailable
 from mixwell_core.examples import NO_EDIT, LabelEdit
 from mixwell_mix.leadership import Leadership
+from mixwell_mix.metrics import MixMeter
 from mixwell_mix.round import Apply, Outcome, Seal, Stage, Steps, Write, install, mix_round, summary_of
 from mixwell_proto import arrays
 from mixwell_proto.calls import DEFAULT_SECONDS, Stub
@@ -46,6 +48,7 @@ class Mixer:
         self._lock = threading.Lock()
         self._turns: weakref.WeakValueDictionary[str, _Turn] = weakref.WeakValueDictionary()
         self._round_numbers = itertools.count(1)
+        self.meter = MixMeter(self._registry)
         self._patience: dict[tuple[str, str], float] = {}
 
     def start(self) -> None:
@@ -94,12 +97,11 @@ class Mixer:
         if not workers:
             raise Unavailable("no worker is ready")
         round_ = Round(term=term, number=next(self._round_numbers))
-        outcome = self._drive(mix_round(model, list(workers), round_, edit), workers, term)
+        steps = self.meter.watch(name, mix_round(model, list(workers), round_, edit))
+        outcome = self._drive(steps, workers, term)
         for worker, error in outcome.missed.items():
-            log.warning("model %r, round %d.%d: %s missed it: %s", name, term, round_.number, worker, error)
-        log.debug(
-            "model %r, round %d.%d: version %d", name, term, round_.number, outcome.model.commit.version
-        )
+            about(log, model=name, round=round_).warning("%s missed it: %s", worker, error)
+        about(log, model=name, round=round_).debug("version %d", outcome.model.commit.version)
         turn.complete = None if outcome.missed else (began, outcome)
         return outcome
 
@@ -170,12 +172,8 @@ class Mixer:
             try:
                 self._mix(name, turn)
             except Error as error:
-                log.log(
-                    logging.WARNING if self._leadership.term else logging.DEBUG,
-                    "model %r: no mix: %s",
-                    name,
-                    error,
-                )
+                level = logging.WARNING if self._leadership.term else logging.DEBUG
+                about(log, model=name).log(level, "no mix: %s", error)
             finally:
                 turn.lock.release()
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mixwell_cluster.links import Links
+from mixwell_cluster.logs import about
 from mixwell_cluster.registry import Registry
 from mixwell_cluster.registry.view import MODELS, path_to
 from mixwell_core.errors import Error, Unavailable
@@ -122,11 +123,8 @@ class Holdings:
                 with _logged(replica.identity.name, logging.DEBUG):
                     first, changes = arrays.join(self._links.to(peer).stub(REPLICAS).export(wanted))
                     replica.adopt(Stored(first.commit, changes))
-                    log.info(
-                        "copied version %d of %r from %s",
-                        first.commit.version,
-                        replica.identity.name,
-                        peer.id,
+                    about(log, model=replica.identity.name, round=first.commit.round).info(
+                        "copied version %d from %s", first.commit.version, peer.id
                     )
         return holding
 
@@ -169,10 +167,9 @@ def _logged(model: str, level: int = logging.WARNING) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        log.log(
+        about(log, model=model).log(
             level if isinstance(error, Error) else logging.ERROR,
-            "model %r: %s",
-            model,
+            "%s",
             error,
             exc_info=not isinstance(error, Error),
         )

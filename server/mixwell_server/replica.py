@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from mixwell_cluster.logs import about
 from mixwell_core import container
 from mixwell_core.errors import Conflict, DamagedData, Overloaded, Unavailable
 from mixwell_core.examples import Answers
@@ -50,7 +51,7 @@ class Replica:
         self.commit = Commit()  # of the base
         self.newest = Commit()  # that it has heard of
         self.ready = False
-        self.unmixed = 0  # examples
+        self.unmixed = self.predicted = 0  # examples
         self._worker_id, self._limits = home.worker_id, limits
         self.journal, self._shelf = home.open(identity.id)
         self._model = blank_model(self.spec)
@@ -76,7 +77,7 @@ class Replica:
                 self._latest_round = staged.commit.round
                 self._staged = _Staged(staged.commit, read_changes(staged.changes, staged.source))
         except DamagedData as error:
-            log.error("%s; the model %r will be copied from a peer", error, self.identity.name)
+            about(log, model=self.identity.name).error("%s; it will be copied from a peer", error)
             self._damage = str(error)
         for _, lesson in self.journal.after(0):
             self._remember(lesson.batch_id)

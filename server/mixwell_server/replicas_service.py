@@ -1,10 +1,12 @@
 """The Replicas service: what a worker does for the coordinator and its peers."""
 
+import logging
 import time
 from collections.abc import Iterator
 
 from google.protobuf.empty_pb2 import Empty
 
+from mixwell_cluster.logs import about
 from mixwell_core.errors import Unavailable
 from mixwell_proto import arrays
 from mixwell_proto.v1.mixing_pb2 import (
@@ -21,6 +23,7 @@ from mixwell_server.worker import Worker
 
 _AWAIT_SECONDS = 1.0
 _LOOK_SECONDS = 0.05
+log = logging.getLogger(__name__)
 
 
 class ReplicasService:
@@ -50,6 +53,9 @@ class ReplicasService:
         holding.pace.begin_round()
         with holding.pace.working():
             position, changes = holding.replica.seal(request.model.commit, request.round)
+        about(log, model=request.model.identity.name, round=request.round).debug(
+            "sealed %d bytes", len(changes)
+        )
         return arrays.split(SealChunk(position=position), changes)
 
     def stage(self, chunks: Iterator[StageChunk]) -> Empty:
@@ -63,6 +69,7 @@ class ReplicasService:
         replica = self._holdings.catch_up(record).replica
         if replica.commit.version < record.commit.version:
             raise Unavailable(f"{self._worker.member.id} cannot reach version {record.commit.version}")
+        about(log, model=record.identity.name, round=record.commit.round).debug("applied")
         return Empty()
 
     def export(self, record: ModelRecord) -> Iterator[BaseChunk]:

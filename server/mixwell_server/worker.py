@@ -32,6 +32,7 @@ class Ticket(NamedTuple):
 
     replica: Replica
     batch: Any
+    rows: int
 
 
 class Worker:
@@ -70,7 +71,7 @@ class Worker:
         if examples.nbytes > min(self.limits.batch_bytes, self.limits.text_bytes):
             self._check_size(examples)
         replica = self.holdings.named(model, model_id).replica
-        return Ticket(replica, replica.prepare(examples))
+        return Ticket(replica, replica.prepare(examples), examples.rows)
 
     def train(self, ticket: Ticket, lesson: Lesson) -> None:
         ticket.replica.train(lesson, ticket.batch)
@@ -78,7 +79,9 @@ class Worker:
             self.has_unmixed.set()
 
     def predict(self, ticket: Ticket, scores: bool) -> Answers:
-        return ticket.replica.predict(ticket.batch, scores)
+        answers = ticket.replica.predict(ticket.batch, scores)
+        ticket.replica.predicted += ticket.rows
+        return answers
 
     def drain(self, seconds: float) -> bool:
         """Take no more training, and wait until commits cover all of it. False if they do not in time."""

@@ -14,6 +14,7 @@ class JobInfo:
     fraction: float  # of the work, from 0 to 1
     message: str
     figures: dict[str, float]  # such as the iteration and residual
+    convergence: list[float]  # at most 48 of the residuals so far, evenly spaced
     error: str | None
     submitted_at: float  # seconds since 1970
     seconds: float
@@ -41,6 +42,7 @@ class JobInfo:
             job.fraction,
             job.message,
             dict(job.figures),
+            list(job.convergence),
             job.failure.message or None,
             job.submitted_at,
             job.seconds,

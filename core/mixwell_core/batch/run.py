@@ -22,6 +22,7 @@ Step = Callable[..., Any]
 Task = tuple[str, Step, Sequence[Any]]  # a worker, a step and its arguments
 
 CHECKPOINT_SECONDS = 5.0
+CONVERGENCE_POINTS = 48
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Run:
         self._fraction, self._phase_end = 0.0, 0.0
         self.message = ""
         self.figures: dict[str, float] = {}
+        self._residuals: list[float] = []
         self.rounds = self.bytes_moved = self._asides = 0
         self.work = dict.fromkeys(self.workers, 0)  # scalar products, where a job counts them
         self.phase_seconds: dict[str, float] = defaultdict(float)
@@ -204,6 +206,13 @@ class Run:
         """Tell how far the job is, with figures such as its iteration and residual."""
         self._fraction = self._phase_end = fraction
         self.message, self.figures = message, figures
+        if "residual" in figures:
+            self._residuals.append(figures["residual"])
+
+    @property
+    def convergence(self) -> list[float]:
+        """The residuals so far, thinned evenly to a few dozen that end with the latest."""
+        return self._residuals[:: -(len(self._residuals) // CONVERGENCE_POINTS + 1)][::-1]
 
     @contextmanager
     def phase(self, name: str, until: float) -> Iterator[None]:

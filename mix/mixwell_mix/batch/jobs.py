@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from mixwell_cluster.logs import about
 from mixwell_cluster.serving import as_error
 from mixwell_cluster.threads import in_background
 from mixwell_core.batch.run import Run
@@ -54,6 +55,7 @@ class _Entry:
                 self.fraction = max(self.fraction, min(run.fraction, 1.0))
                 job.message = run.message
                 job.figures.update(run.figures)
+                job.convergence.extend(run.convergence)
             job.fraction = self.fraction
         return job
 
@@ -78,7 +80,7 @@ class Jobs:
                 self._catalog.renew([record.job.id])
         for entry in list(self._entries.values()):
             if not entry.ended.is_set():
-                log.info("taking over job %s", entry.record.job.id)
+                about(log, job=entry.record.job.id).info("taken over from the last leader")
                 in_background(self._see_through, entry)
 
     def submit(self, spec: JobSpec) -> Job:
@@ -181,6 +183,9 @@ class Jobs:
         if self._closed:
             return
         job.seconds, entry.run = time.time() - job.submitted_at, None
+        about(log, job=job.id).info(
+            "%s ended after %.1f s: %s", job.kind, job.seconds, job.failure.message or "done"
+        )
         self._store(job.id, record)
         self._catalog.pin(_results_of(job) if record.spec.detached else [])
         self._catalog.unpin([*inputs_of(record.spec), *filter(None, [record.checkpoint])])
@@ -200,9 +205,8 @@ class Jobs:
                     deadline = time.monotonic() + PATIENCE_SECONDS
                 if job.attempts >= MOST_ATTEMPTS or time.monotonic() > deadline:
                     raise Unavailable(f"the job gave up after {job.attempts} attempts: {error}") from None
-                log.log(
-                    logging.WARNING if job.attempts > attempts else logging.DEBUG, "job %s: %s", job.id, error
-                )
+                level = logging.WARNING if job.attempts > attempts else logging.DEBUG
+                about(log, job=job.id).log(level, "%s", error)
             if entry.cancelled.wait(_PAUSE_SECONDS * job.attempts + _PAUSE_SECONDS):
                 raise Cancelled("the job was cancelled")
             with contextlib.suppress(Error):
@@ -232,9 +236,11 @@ class Jobs:
                 raise Unavailable("its coordinator was lost each time")
             job.state, job.attempts = Job.STATE_RUNNING, job.attempts + 1
             self._store(job.id, record)
+            about(log, job=job.id).info("%s runs on %d workers", job.kind, len(run.workers))
             outcome = self.attempts.carry_out(run, record.spec)
         outcome.message = run.message if run.figures else ""
         outcome.figures.update(run.figures)
+        outcome.convergence.extend(run.convergence)
         outcome.phase_seconds.update(run.phase_seconds)
         outcome.work.update(
             {worker: int(work) for worker, work in run.work.items() if any(run.work.values())}

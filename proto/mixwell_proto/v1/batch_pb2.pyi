@@ -195,7 +195,7 @@ class WaitRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., seconds: _Optional[float] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "kind", "state", "failure", "fraction", "message", "figures", "submitted_at", "seconds", "attempts", "phase_seconds", "bytes_moved", "work", "matrices", "small_values", "values")
+    __slots__ = ("id", "kind", "state", "failure", "fraction", "message", "figures", "convergence", "submitted_at", "seconds", "attempts", "phase_seconds", "bytes_moved", "work", "matrices", "small_values", "values")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATE_QUEUED: _ClassVar[Job.State]
@@ -243,6 +243,7 @@ class Job(_message.Message):
     FRACTION_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     FIGURES_FIELD_NUMBER: _ClassVar[int]
+    CONVERGENCE_FIELD_NUMBER: _ClassVar[int]
     SUBMITTED_AT_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
@@ -259,6 +260,7 @@ class Job(_message.Message):
     fraction: float
     message: str
     figures: _containers.ScalarMap[str, float]
+    convergence: _containers.RepeatedScalarFieldContainer[float]
     submitted_at: float
     seconds: float
     attempts: int
@@ -268,7 +270,7 @@ class Job(_message.Message):
     matrices: _containers.ScalarMap[str, str]
     small_values: str
     values: str
-    def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., state: _Optional[_Union[Job.State, str]] = ..., failure: _Optional[_Union[_online_pb2.Failure, _Mapping]] = ..., fraction: _Optional[float] = ..., message: _Optional[str] = ..., figures: _Optional[_Mapping[str, float]] = ..., submitted_at: _Optional[float] = ..., seconds: _Optional[float] = ..., attempts: _Optional[int] = ..., phase_seconds: _Optional[_Mapping[str, float]] = ..., bytes_moved: _Optional[int] = ..., work: _Optional[_Mapping[str, int]] = ..., matrices: _Optional[_Mapping[str, str]] = ..., small_values: _Optional[str] = ..., values: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., state: _Optional[_Union[Job.State, str]] = ..., failure: _Optional[_Union[_online_pb2.Failure, _Mapping]] = ..., fraction: _Optional[float] = ..., message: _Optional[str] = ..., figures: _Optional[_Mapping[str, float]] = ..., convergence: _Optional[_Iterable[float]] = ..., submitted_at: _Optional[float] = ..., seconds: _Optional[float] = ..., attempts: _Optional[int] = ..., phase_seconds: _Optional[_Mapping[str, float]] = ..., bytes_moved: _Optional[int] = ..., work: _Optional[_Mapping[str, int]] = ..., matrices: _Optional[_Mapping[str, str]] = ..., small_values: _Optional[str] = ..., values: _Optional[str] = ...) -> None: ...
 
 class Jobs(_message.Message):
     __slots__ = ("jobs",)

@@ -1,0 +1,1 @@
+"""The cluster over time, as a web page and in a terminal."""
