@@ -193,3 +193,9 @@ class Node:
                 worker.member.id,
                 worker.home.folder,
             )
+        if self.settings.zookeeper and not worker.blocks.await_handover(DRAIN_SECONDS):
+            self.drained = False
+            log.error(
+                "no other worker took the blocks of %s; only named matrices stay on its disk",
+                worker.member.id,
+            )

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from mixwell_cluster.links import Links
 from mixwell_cluster.registry import Deposed, Registry
-from mixwell_cluster.registry.view import MEMBERS
+from mixwell_cluster.registry.view import MATRICES, MEMBERS
 from mixwell_core.batch.block_files import BlockFiles
 from mixwell_core.batch.memory import Memory
 from mixwell_core.batch.sharded import UPLOAD, Ref
@@ -19,7 +20,15 @@ from mixwell_core.batch.worker import Here, Worker
 from mixwell_core.errors import InvalidInput, Unavailable
 from mixwell_proto import parcels
 from mixwell_proto.services import TRANSFER
-from mixwell_proto.v1.batch_pb2 import Capacity, DownloadRequest, Parcel, Place, StepCalls, StepProgress
+from mixwell_proto.v1.batch_pb2 import (
+    Capacity,
+    DownloadRequest,
+    MatrixRecord,
+    Parcel,
+    Place,
+    StepCalls,
+    StepProgress,
+)
 
 _REMEMBERED_OWNERS = 1024
 
@@ -104,6 +113,25 @@ class BlocksService:
                 if here.owner == request.owner:
                     cancelled.set()
         return Empty()
+
+    def await_handover(self, seconds: float) -> bool:
+        """While draining: wait until a worker that stays has each block that could not be computed again."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            view = self._registry.view
+            staying = {worker.id for worker in view.ready_workers}
+            matrices = [
+                r.matrix for r in view.records(MATRICES, MatrixRecord).values() if not r.HasField("recipe")
+            ]
+            holders = [piece.workers for m in matrices for piece in (*m.shards, *m.extras.values())]
+            if not (
+                staying
+                and view.leader
+                and any(self.worker.id in h and staying.isdisjoint(h) for h in holders)
+            ):
+                return True
+            time.sleep(0.05)
+        return False
 
     def close(self) -> None:
         with self._lock:

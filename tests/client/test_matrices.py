@@ -80,7 +80,7 @@ def test_unsorted_and_repeated_indices_are_ordinary_and_left_alone(mw):
 
 @pytest.mark.parametrize("whole", [DENSE, SPARSE], ids=["dense", "sparse"])
 def test_a_stream_is_sent_in_pieces_and_read_in_blocks(mw, monkeypatch, whole):
-    monkeypatch.setattr(sources, "_STREAMED_BYTES", 1000)
+    monkeypatch.setattr(sources, "_STREAMED_BYTES", 100)
     monkeypatch.setattr(session, "UPLOAD_BYTES", 300)
     monkeypatch.setattr(matrix_module, "_BLOCK_BYTES", 200)
     matrix = mw.put(whole[start : start + 3] for start in range(0, 40, 3))

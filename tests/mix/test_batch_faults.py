@@ -64,7 +64,9 @@ def mw(cluster):
     yield mw
     for daemon in cluster.daemons:
         if daemon.popen.poll() is not None:
-            daemon.start().ready()
+            daemon.start()
+    for daemon in cluster.daemons:
+        daemon.ready()
     eventually(lambda: [worker.state for worker in mw.status().workers] == ["ready"] * 3)
 
 
@@ -112,6 +114,14 @@ def test_matrices_outlast_a_worker_and_named_ones_every_worker(cluster, mw, name
     for worker in [worker.start() for worker in cluster.workers]:
         worker.ready()
     np.testing.assert_array_equal(named, POINTS)
+
+
+def test_workers_that_are_stopped_together_first_hand_over_their_blocks(cluster, mw):
+    matrix = mw.put(SQUARE)
+    for worker in cluster.workers[:2]:
+        worker.popen.terminate()
+    assert [worker.popen.wait(60) for worker in cluster.workers[:2]] == [0, 0]
+    assert (matrix.get() != SQUARE).nnz == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -100,7 +100,7 @@ def _sparse_rows(
 class Matrix:
     """A matrix on the workers. Unless it has a name, it is freed when this handle or its connection goes."""
 
-    __array_ufunc__ = None  # so that array @ handle multiplies on the workers
+    __array_priority__ = 100  # so that array @ handle multiplies on the workers
 
     def __init__(self, session: Session, info: pb.Matrix, ticket: object, job: JobInfo | None = None) -> None:
         self._session, self.ticket = session, ticket

@@ -60,8 +60,12 @@ class Session:
                 return self.transport.upload(place, upload[1], lend=lend and source.repeatable)
 
             places = []
-            for part in source.parts:
-                places += self.in_parallel(send, uploads_of(part, len(workers), most_bytes))
+            for number, part in enumerate(source.parts):
+                # Once a stream has proved long, whole parts in turn keep the workers level, in fewer shards.
+                sharers = len(workers) if number < 4 * len(workers) else 1
+                first = number % len(workers) * (sharers == 1)
+                uploads = [(first + turn, value) for turn, value in uploads_of(part, sharers, most_bytes)]
+                places += self.in_parallel(send, uploads)
             return places
 
         request = pb.PutRequest(like=like.id if like else "")

@@ -5,11 +5,12 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from mixwell_core.errors import AlreadyExists, NotFound
+from mixwell_core.errors import AlreadyExists, LimitExceeded, NotFound
 from mixwell_proto.v1.batch_pb2 import JobSpec, Matrix, MatrixRecord, Piece
 
 # Leases run in the janitor's rounds, not by the clock, so that a paused machine loses none.
 LEASE_ROUNDS = 45
+MOST_SHARDS = 4096  # so that a record fits a ZooKeeper node
 Store = Callable[[str, MatrixRecord | None], None]
 
 
@@ -143,5 +144,9 @@ class Catalog:
             return [piece for piece in pieces if piece.key not in shared]
 
     def _put(self, record: MatrixRecord) -> None:
+        if len(record.matrix.shards) > MOST_SHARDS:
+            raise LimitExceeded(
+                f"a matrix may have {MOST_SHARDS:,} shards, not {len(record.matrix.shards):,}"
+            )
         self._store(record.matrix.id, record)
         self._records[record.matrix.id] = record

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from mixwell_cluster.registry import Registry
 from mixwell_core.batch import housekeeping
 from mixwell_core.batch.executor import Control, Executor
 from mixwell_core.batch.registry import step_name
@@ -75,8 +76,8 @@ def located(matrix: Matrix, workers: Sequence[str]) -> Any:
 
 
 class Custody:
-    def __init__(self, catalog: Catalog, executor: Executor) -> None:
-        self.catalog, self._executor = catalog, executor
+    def __init__(self, catalog: Catalog, executor: Executor, registry: Registry) -> None:
+        self.catalog, self._executor, self._registry = catalog, executor, registry
         self._owners: set[str] = set()  # of the runs under way
         self._sweeping = threading.Lock()
 
@@ -101,13 +102,15 @@ class Custody:
 
     def secure(self, run: Run, matrix: Matrix, *, durable: bool = False) -> None:
         """Bring each piece up to two live copies, where there are two workers, and note them in `matrix`."""
-        tasks, load = [], Counter[str]()
+        tasks, load, staying = [], Counter[str](), self._staying(run)
         for piece in pieces_of(matrix):
             source = Ref(_holder(matrix, piece, run.workers), piece.key)
             holders = [worker for worker in piece.workers if worker in run.workers]
             turn = run.workers.index(source.worker)
-            others = [worker for worker in run.workers[turn:] + run.workers[:turn] if worker not in holders]
-            added = sorted(others, key=load.__getitem__)[: max(COPIES - len(holders), 0)]
+            others = [w for w in run.workers[turn:] + run.workers[:turn] if w in staying and w not in holders]
+            added = sorted(others, key=load.__getitem__)[
+                : max(COPIES - len(staying.intersection(holders)), 0)
+            ]
             load.update(added)
             tasks += [(worker, housekeeping.hold, [source, piece.key, durable]) for worker in added]
             if durable:
@@ -173,16 +176,19 @@ class Custody:
             self._try(free, {worker: [keys] for worker, keys in strays.items() if keys})
 
     def repair(self) -> None:
-        """Give a second copy again to the matrices that have lost one."""
+        """Give a second copy again to the matrices that have lost one, or are about to."""
         with self.run() as run:
-            wanted = min(COPIES, len(run.workers))
+            staying = self._staying(run)
             for record in self.catalog.all():
-                copies = [
-                    len(set(piece.workers).intersection(run.workers)) for piece in pieces_of(record.matrix)
-                ]
-                if not record.HasField("recipe") and 0 < min(copies) < wanted:
-                    with self.catalog.pinned([record.matrix.id]):
+                copies = min(len(staying.intersection(piece.workers)) for piece in pieces_of(record.matrix))
+                if not record.HasField("recipe") and copies < min(COPIES, len(staying)):
+                    with contextlib.suppress(*MISSING), self.catalog.pinned([record.matrix.id]):
                         self.protect(run, record, durable=bool(record.matrix.name))
+
+    def _staying(self, run: Run) -> set[str]:
+        """A copy on a worker that is draining does not count."""
+        ready = {worker.id for worker in self._registry.view.ready_workers}
+        return ready.intersection(run.workers) or set(run.workers)
 
     def _inventories(self, run: Run) -> dict[str, set[str]]:
         listed = run.call([(worker, housekeeping.inventory, []) for worker in run.workers])

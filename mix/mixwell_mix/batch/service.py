@@ -57,7 +57,7 @@ class _Office:
                 leadership.write(path_to(JOBS, id), record, term)
 
         self.catalog = Catalog(view.records(MATRICES, pb.MatrixRecord), store_matrix)
-        self.custody = Custody(self.catalog, executor)
+        self.custody = Custody(self.catalog, executor, leadership.registry)
         self.jobs = Jobs(
             self.custody, view.records(JOBS, pb.JobRecord) if standby else {}, store_job, standby
         )

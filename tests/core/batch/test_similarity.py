@@ -62,6 +62,7 @@ def row_sets(draw):
 def test_similarity_equals_brute_force(metric, bound, sets, top_k, bounded, workers, tile_rows):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tiles, "_TILE_ROWS", tile_rows)
+        patch.setattr("mixwell_core.batch.algorithms.similarity.search._ENTRIES_PER_SHARD", 100)
         check(*sets, metric=metric, top_k=top_k, bound=bound if bounded else None, workers=workers)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mixwell_core.batch.algorithms.similarity.search import Goal, assemble, search
+from mixwell_core.batch.algorithms.similarity.search import Goal, assemble, compare_tiles
 from mixwell_core.batch.algorithms.similarity.tiles import Form, choose_form, make_tiles, sample
 from mixwell_core.batch.blocks import even_cuts
 from mixwell_core.batch.options import SimilarityOptions
@@ -113,7 +113,10 @@ def _search_everywhere(run: Run, goal: Goal, lefts: Tiles, rights: Tiles) -> dic
 
     with run.phase("scoring", 0.97 if goal["k"] else 0.6):
         results = run.call(
-            [(w, search, [goal, held(lefts, w), held(rights, w), tasks]) for w, tasks in shares.items()]
+            [
+                (w, compare_tiles, [goal, held(lefts, w), held(rights, w), tasks])
+                for w, tasks in shares.items()
+            ]
         )
     found = defaultdict(list)
     for i, ref in (entry for result in results for entry in result):

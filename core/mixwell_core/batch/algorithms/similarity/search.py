@@ -103,7 +103,7 @@ class _Search:
 
 
 @step
-def search(
+def compare_tiles(
     here: Here, goal: Goal, lefts: list[Any], rights: list[Any], tasks: list[Any]
 ) -> list[tuple[int, Ref]]:
     """Do the tasks, each (right tile, first left tile, count). Keeps what was found for each left tile."""
@@ -147,6 +147,12 @@ def _rows_of(here: Here, goal: Goal, start: int, stop: int, tile: Tile, found: l
 def assemble(here: Here, goal: Goal, tiles: list[tuple[int, int, Tile, list[Ref]]]) -> list[Ref]:
     """The result's rows for the tiles of one shard."""
     rows = here.parallel(lambda tile: _rows_of(here, goal, *tile), tiles, report=True)
-    if sum(block.nnz for block in rows) <= _ENTRIES_PER_SHARD:
-        return [here.keep(stack_rows(rows, here.empty))]
-    return [here.keep(block) for block in rows]
+    shards, group, entries = [], [], 0
+    rows.reverse()
+    while rows:
+        group.append(rows.pop())
+        entries += group[-1].nnz
+        if not rows or entries + rows[-1].nnz > _ENTRIES_PER_SHARD:
+            shards.append(here.keep(stack_rows(group, here.empty)))
+            group, entries = [], 0
+    return shards
