@@ -15,6 +15,7 @@ import mixwell
 
 ZOOKEEPER_JAR = Path("/usr/share/java/zookeeper.jar")
 _PORTS = itertools.islice(itertools.cycle(range(12_000, 32_000)), os.getpid() * 197 % 20_000, None)
+_CLASS_PATH = f"{ZOOKEEPER_JAR}:{ZOOKEEPER_JAR.parent}/netty-codec.jar"  # for TLS; Debian's manifest lacks it
 MIXWELL = [sys.executable, "-m", "mixwell_cli"]
 
 
@@ -63,12 +64,12 @@ class Process:
     def wake(self):
         self.popen.send_signal(signal.SIGCONT)
 
-    def _await(self, condition):
+    def _await(self, condition, seconds=180):
         def met():
             assert self.popen.poll() is None, self.log.read_text()
             return condition()
 
-        eventually(met, 180)
+        eventually(met, seconds)
         return self
 
 
@@ -90,7 +91,7 @@ class ZooKeeper(Process):
             "-Dzookeeper.preAllocSize=1024",
         ]
         main = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
-        super().__init__([*java, "-cp", ZOOKEEPER_JAR, main, folder / "zoo.cfg"], folder / "log")
+        super().__init__([*java, "-cp", _CLASS_PATH, main, folder / "zoo.cfg"], folder / "log")
 
     def mode(self):
         """ "standalone", "leader" or "follower" once it serves."""
@@ -102,7 +103,7 @@ class ZooKeeper(Process):
             return ""
 
     def ready(self):
-        return self._await(self.mode)
+        return self._await(self.mode, 40)
 
 
 class Daemon(Process):

@@ -42,6 +42,7 @@ class NodeSettings:
     http_port: int | None = None
     log_level: str = "info"
     json_logs: bool = False
+    zookeeper_tls: bool = False
 
 
 class Node:
@@ -72,7 +73,8 @@ class Node:
         if self.settings.zookeeper:
             from mixwell_cluster.registry.zookeeper import ZooKeeperRegistry
 
-            registry = ZooKeeperRegistry(self.settings.zookeeper, auth=self.settings.zookeeper_auth)
+            tls = self.settings.endpoint.access if self.settings.zookeeper_tls else None
+            registry = ZooKeeperRegistry(self.settings.zookeeper, auth=self.settings.zookeeper_auth, tls=tls)
         else:
             registry = MemoryRegistry(self.settings.data_dir)
         self._parts.callback(registry.close)

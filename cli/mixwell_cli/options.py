@@ -99,6 +99,7 @@ def _node_settings(
     zookeeper_auth: Annotated[
         str | None, option("zookeeper-auth", "user:password that owns our records there.")
     ] = None,
+    zookeeper_tls: Annotated[bool, option("zookeeper-tls", "Reach it by TLS, with the --tls files.")] = False,
     host: Annotated[
         str, option("host", "Where to listen. Beyond loopback, a token is required.")
     ] = "127.0.0.1",
@@ -182,6 +183,7 @@ def _node_settings(
         http_port,
         log_level,
         log_format == "json",
+        zookeeper_tls,
     )
 
 

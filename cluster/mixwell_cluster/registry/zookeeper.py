@@ -18,6 +18,7 @@ from kazoo.retry import KazooRetry
 from mixwell_cluster.registry import Deposed, Registry
 from mixwell_cluster.registry.view import LEADER, MEMBERS, View, encode, path_to
 from mixwell_core.errors import Error, InvalidInput, Unauthenticated, Unavailable
+from mixwell_proto.channels import Access
 from mixwell_proto.v1.models_pb2 import Member
 
 SESSION_SECONDS = 6.0
@@ -36,8 +37,19 @@ def _result_or_none(call: Any) -> Any:
         return _result(call)
 
 
+def _tls_options(tls: Access | None) -> dict[str, Any]:
+    if tls is None:
+        return {}
+    files = {"ca": tls.tls_ca, "certfile": tls.tls_certificate, "keyfile": tls.tls_key}
+    return {"use_ssl": True, "check_hostname": True} | {
+        key: path and str(path) for key, path in files.items()
+    }
+
+
 class ZooKeeperRegistry(Registry):
-    def __init__(self, hosts: str, *, auth: str | None = None, wait_seconds: float = 60, **tls: Any) -> None:
+    def __init__(
+        self, hosts: str, *, auth: str | None = None, tls: Access | None = None, wait_seconds: float = 60
+    ) -> None:
         """`hosts` may end in a /path, under which this cluster lives. `auth` is user:password."""
         super().__init__()
         self._hosts = hosts
@@ -53,7 +65,7 @@ class ZooKeeperRegistry(Registry):
                 connection_retry=KazooRetry(max_tries=-1, max_delay=1),
                 auth_data=[("digest", auth)] if auth else None,
                 default_acl=[security.make_digest_acl(user, password, all=True)] if auth else None,
-                **tls,
+                **_tls_options(tls),
             )
         except ValueError as error:
             raise InvalidInput(f"{hosts!r} is not a list of ZooKeeper hosts: {error}") from None
@@ -94,8 +106,9 @@ class ZooKeeperRegistry(Registry):
         path = path_to(MEMBERS, member.id)
         with self._reading, contextlib.suppress(Unavailable):
             self._members.pop(path, None)
+            leading = self.view.leader is not None and self.view.leader.id == member.id
+            self._term = None if leading else self._term
             with self._reachable():
-                leading = self.view.leader is not None and self.view.leader.id == member.id
                 for own in (path, LEADER) if leading else (path,):
                     if self._owns(_result(self._client.exists_async(f"{_ROOT}/{own}"))):
                         _result(self._client.delete_async(f"{_ROOT}/{own}"))
