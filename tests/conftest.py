@@ -8,13 +8,26 @@ import pytest
 import mixwell
 from mixwell_cli.nodes import Node, NodeSettings
 from mixwell_core.online.warm_up import warm_up
+from tests.dask_cluster import dask_client
 from tests.processes import Cluster, ZooKeeper
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
 hypothesis.settings.load_profile("seeded")
+_ON_DASK = {"test_jobs", "test_matrices", "test_matrix_files", "test_iterative"}
 _KEPT = {name: os.environ[name] for name in ("MIXWELL_ZOOKEEPER",) if name in os.environ}
+
+
+def pytest_collection_modifyitems(items):
+    """Dask runs only the batch jobs; the online models beside them are the embedded ones."""
+    items[:] = [
+        item
+        for item in items
+        if not hasattr(item, "callspec")
+        or item.callspec.params.get("mw") != "dask"
+        or item.path.stem in _ON_DASK
+    ]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,13 +53,15 @@ def zookeeper(tmp_path_factory):
         server.kill()
 
 
-@pytest.fixture(scope="session", params=["embedded", "lone", "local", "cluster"])
+@pytest.fixture(scope="session", params=["embedded", "lone", "local", "cluster", "dask"])
 def mw(request, tmp_path_factory):
     """A connection to each way of running Mixwell. Tests share it, so they take their names from `name`."""
     folder = tmp_path_factory.mktemp(request.param)
     with contextlib.ExitStack() as stack:
         if request.param == "embedded":
             yield stack.enter_context(mixwell.connect())
+        elif request.param == "dask":
+            yield stack.enter_context(mixwell.connect(dask=stack.enter_context(dask_client(folder))))
         elif request.param == "cluster":
             yield stack.enter_context(Cluster(request.getfixturevalue("zookeeper"), folder)).connect()
         else:

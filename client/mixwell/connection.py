@@ -35,15 +35,23 @@ def connect(
     timeout: float = 30.0,
     limits: dict[str, int] | None = None,
     memory: int | str | None = None,
+    dask: Any = None,
 ) -> "Connection":
     """Without an address, run the engine in this process; `data_dir` then keeps its models and `limits` bounds them.
 
     `memory`, such as "4GB", is its budget for matrices; those beyond it go to memory-mapped files.
+    With `dask`, a `distributed.Client`, matrices and jobs go to that cluster's workers, and models stay here.
 
     An address is host:port of a proxy or lone server, or several with commas between them, which fail over.
     `token` and `tls_ca` default to MIXWELL_TOKEN and MIXWELL_TLS_CA. A call that meets an outage is repeated
     for `timeout` seconds.
     """
+    if dask is not None:
+        if address is not None or data_dir is not None:
+            raise InvalidInput("dask= goes with no address and no data_dir")
+        from mixwell.embedded.on_dask import OnDask
+
+        return Connection(OnDask(dask, Limits.of(**{"memory": memory} | (limits or {}))))
     if address is None:
         from mixwell.embedded import Embedded
 

@@ -1,5 +1,6 @@
 """The worker's side of the batch path: it keeps blocks, hands them out, and runs steps on them."""
 
+import abc
 import re
 import threading
 import time
@@ -19,6 +20,7 @@ from mixwell_core.batch.sharded import UPLOAD, Ref
 from mixwell_core.batch.worker import Here, Worker
 from mixwell_core.errors import InvalidInput, Unavailable
 from mixwell_proto import parcels
+from mixwell_proto.calls import Stub
 from mixwell_proto.services import TRANSFER
 from mixwell_proto.v1.batch_pb2 import (
     Capacity,
@@ -33,21 +35,11 @@ from mixwell_proto.v1.batch_pb2 import (
 _REMEMBERED_OWNERS = 1024
 
 
-class BlocksService:
+class Blocks(abc.ABC):
     """The Transfer and Steps services."""
 
-    def __init__(
-        self,
-        registry: Registry,
-        links: Links,
-        worker_id: str,
-        folder: Path | None,
-        memory: int | None,
-        threads: int | None,
-    ) -> None:
-        self._registry, self._links = registry, links
-        self.worker = Worker(worker_id, self._fetch, Memory(memory, folder), threads)
-        self.worker.files = BlockFiles(folder / "blocks") if folder else None
+    def __init__(self, worker_id: str, memory: Memory, threads: int | None) -> None:
+        self.worker = Worker(worker_id, self._fetch, memory, threads)
         self._lock = threading.Lock()
         self._term = 0
         self._running: dict[Here, threading.Event] = {}
@@ -114,6 +106,41 @@ class BlocksService:
                     cancelled.set()
         return Empty()
 
+    def close(self) -> None:
+        with self._lock:
+            self._cancel_all()
+        self.worker.close()
+
+    def _cancel_all(self) -> None:
+        for cancelled in self._running.values():
+            cancelled.set()
+
+    def _fetch(self, ref: Ref) -> Any:
+        request = DownloadRequest(place=Place(worker=ref.worker, key=ref.key), rows=ref.span)
+        stream = self._transfers(ref.worker).download(request, timeout=parcels.TRANSFER_SECONDS)
+        return parcels.read_stream(stream, self.worker.memory.empty)
+
+    @abc.abstractmethod
+    def _transfers(self, worker: str) -> Stub:
+        """A peer's Transfer service."""
+
+
+class BlocksService(Blocks):
+    """Of a worker that finds its peers in the registry."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        links: Links,
+        worker_id: str,
+        folder: Path | None,
+        memory: int | None,
+        threads: int | None,
+    ) -> None:
+        self._registry, self._links = registry, links
+        super().__init__(worker_id, Memory(memory, folder), threads)
+        self.worker.files = BlockFiles(folder / "blocks") if folder else None
+
     def await_handover(self, seconds: float) -> bool:
         """While draining: wait until a worker that stays has each block that could not be computed again."""
         deadline = time.monotonic() + seconds
@@ -133,19 +160,8 @@ class BlocksService:
             time.sleep(0.05)
         return False
 
-    def close(self) -> None:
-        with self._lock:
-            self._cancel_all()
-        self.worker.close()
-
-    def _cancel_all(self) -> None:
-        for cancelled in self._running.values():
-            cancelled.set()
-
-    def _fetch(self, ref: Ref) -> Any:
-        peer = self._registry.view.worker(ref.worker) or self._registry.refresh(MEMBERS).worker(ref.worker)
+    def _transfers(self, worker: str) -> Stub:
+        peer = self._registry.view.worker(worker) or self._registry.refresh(MEMBERS).worker(worker)
         if peer is None:
-            raise Unavailable(f"{ref.worker} has left the cluster")
-        request = DownloadRequest(place=Place(worker=ref.worker, key=ref.key), rows=ref.span)
-        stream = self._links.to(peer).stub(TRANSFER).download(request, timeout=parcels.TRANSFER_SECONDS)
-        return parcels.read_stream(stream, self.worker.memory.empty)
+            raise Unavailable(f"{worker} has left the cluster")
+        return self._links.to(peer).stub(TRANSFER)

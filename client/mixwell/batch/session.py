@@ -59,6 +59,8 @@ class Session:
                 place = pb.Place(worker=workers[upload[0]], key=id)
                 return self.transport.upload(place, upload[1], lend=lend and source.repeatable)
 
+            if source.dask_array is not None and hasattr(self.transport, "deposit"):
+                return self.transport.deposit(source.dask_array, id, workers)
             places = []
             for number, part in enumerate(source.parts):
                 # Once a stream has proved long, whole parts in turn keep the workers level, in fewer shards.

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mixwell.batch.dask_arrays import computed_blocks, is_dask_array
 from mixwell.inputs import as_list
 from mixwell.inputs.records import checked_documents
 from mixwell_core.batch.blocks import MAX_ENTRIES, Block, Csr, even_cuts, row_cuts, stack_rows, weighted_cuts
@@ -31,6 +32,7 @@ class Source:
     is_documents: bool = False
     repeatable: bool = True  # False for an iterator, which a failed upload has used up
     shape: tuple[int, int] | None = None  # of a file, where it is known beforehand
+    dask_array: Any = None  # whose blocks the parts are
     elements: Any = None  # the matrix of a file whose shape had to be taken from its highest indices
 
 
@@ -105,6 +107,8 @@ def source_of(data: Any, **reading: Any) -> Source:
         return files.read(data, **reading)
     if given := [name for name, value in reading.items() if value is not None]:
         raise InvalidInput(f"{given[0]}= is no option of put, unless it reads a file")
+    if is_dask_array(data):
+        return Source(_Again(lambda: computed_blocks(data)), dask_array=data)
     if isinstance(data, Iterator):
         head = list(itertools.islice(data, 1))
         items = itertools.chain(head, data)
@@ -133,11 +137,11 @@ def uploads_of(part: Any, workers: int, most_bytes: float) -> list[tuple[int, di
         ]
     else:
         count = workers * (int(part.nbytes / workers / most_bytes) + 1)
-        values = [_fields(part[a:b]) for a, b in pairwise(row_cuts(part, count))]
+        values = [fields_of(part[a:b]) for a, b in pairwise(row_cuts(part, count))]
     return [(index * workers // count, value) for index, value in enumerate(values)]
 
 
-def _fields(block: Block) -> dict[str, Any]:
+def fields_of(block: Block) -> dict[str, Any]:
     if isinstance(block, Csr):
         return {
             "indptr": block.indptr,

@@ -1,5 +1,6 @@
 """The executor whose workers are the cluster's."""
 
+import abc
 import contextlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,9 +25,11 @@ _SHORT_SECONDS = 10.0
 _GAUGE_SECONDS = 0.5
 
 
-class GrpcExecutor:
-    def __init__(self, registry: Registry, links: Links, term: int) -> None:
-        self._registry, self._links, self._term = registry, links, term
+class StepsExecutor(abc.ABC):
+    """Over the Steps service, however that is reached."""
+
+    def __init__(self, term: int) -> None:
+        self._term = term
         self._pool = ThreadPoolExecutor(1024, "mixwell-step")
 
     def capacities(self) -> list[Capacity]:
@@ -38,9 +41,7 @@ class GrpcExecutor:
                 return Capacity(worker, offer.threads, offer.memory_bytes, offer.free_disk_bytes, offer.disk)
             return None
 
-        return list(
-            filter(None, self._pool.map(ask, [worker.id for worker in self._registry.view.live_workers]))
-        )
+        return list(filter(None, self._pool.map(ask, self._workers())))
 
     def execute(self, calls: Mapping[str, Sequence[Call]], control: Control) -> dict[str, Outcome]:
         def execute_on(worker: str) -> Outcome:
@@ -66,6 +67,21 @@ class GrpcExecutor:
 
     def _interrupt(self, worker: str, owner: str) -> None:
         self._stub(worker).interrupt(StepCalls(owner=owner), timeout=_SHORT_SECONDS)
+
+    @abc.abstractmethod
+    def _workers(self) -> list[str]: ...
+
+    @abc.abstractmethod
+    def _stub(self, worker: str) -> Any: ...
+
+
+class GrpcExecutor(StepsExecutor):
+    def __init__(self, registry: Registry, links: Links, term: int) -> None:
+        super().__init__(term)
+        self._registry, self._links = registry, links
+
+    def _workers(self) -> list[str]:
+        return [worker.id for worker in self._registry.view.live_workers]
 
     def _stub(self, worker: str) -> Any:
         member = self._registry.view.worker(worker)

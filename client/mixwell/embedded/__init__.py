@@ -15,7 +15,7 @@ from mixwell_cluster.registry.memory import MemoryRegistry
 from mixwell_cluster.threads import ahead
 from mixwell_core.batch import values
 from mixwell_core.batch.blocks import Allocate
-from mixwell_core.batch.executor import ThreadExecutor
+from mixwell_core.batch.executor import Executor, ThreadExecutor
 from mixwell_core.errors import Conflict, Error, Overloaded
 from mixwell_core.examples import Answers, Examples, Targets
 from mixwell_core.spec import Limits
@@ -37,7 +37,13 @@ class Embedded(Transport):
     shares_memory = True
 
     def __init__(
-        self, data_dir: Path | None, limits: Limits, *, sync_each: bool = False, address: str = ""
+        self,
+        data_dir: Path | None,
+        limits: Limits,
+        *,
+        sync_each: bool = False,
+        address: str = "",
+        executor: Executor | None = None,
     ) -> None:
         with contextlib.ExitStack() as stack:
             registry, links = MemoryRegistry(data_dir), DirectLinks()
@@ -45,7 +51,7 @@ class Embedded(Transport):
             home = FolderHome(data_dir, registry.cluster_id, sync_each=sync_each) if data_dir else NoHome()
             self.worker = Worker(registry, links, home, limits, address)
             self.coordinator = coordinator = Coordinator(
-                registry, links, limits, address, ThreadExecutor(self.worker.blocks.worker)
+                registry, links, limits, address, executor or ThreadExecutor(self.worker.blocks.worker)
             )
             self.services = {
                 **coordinator.services,
