@@ -195,7 +195,7 @@ class Node:
                 worker.member.id,
                 worker.home.folder,
             )
-        if self.settings.zookeeper and not worker.blocks.await_handover(DRAIN_SECONDS):
+        if self.settings.zookeeper and not worker.blocks.await_handover(self.settings.drain_seconds):
             self.drained = False
             log.error(
                 "no other worker took the blocks of %s; only named matrices stay on its disk",

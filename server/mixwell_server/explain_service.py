@@ -23,7 +23,7 @@ class ExplainService:
         example = codec.read_examples(request.example)
         if example.rows != 1:
             raise InvalidInput(f"the request holds {example.rows} examples instead of one")
-        replica, _ = self._worker.prepare(request.model, request.model_id, example)
+        replica = self._worker.prepare(request.model, request.model_id, example).replica
         names, values = replica.inspect(lambda model: _online(model).features_of(example))
         return NamedValues(names=names, values=values.tolist())
 
