@@ -108,7 +108,7 @@ def test_a_glob_gives_blocks_of_rows_in_order_or_the_elements_of_one_matrix(mw, 
 @pytest.mark.parametrize(
     ("name", "text", "options"),
     [
-        ("d.txt", "Red fox, 3 hens\n\nblue fox\n", {}),
+        ("d.txt", "Red fox, 3 hens\n\nblue fox\n\n", {}),
         ("d.jsonl", '{"id": 1, "text": "Red fox, 3 hens"}\n{"id": 2}\n{"id": 3, "text": "blue fox"}\n', {}),
         ("d.csv", 'id,Body\n1,"Red fox, 3 hens"\n2,\n3,blue fox\n', {"column": "body"}),
     ],
@@ -127,6 +127,8 @@ def test_documents_keep_their_rows(mw, tmp_path, name, text, options):
         ("m.txt", "# shape 2 2\n0 0 1\n1 2 3\n", "line 3: the column index 2 is out of range"),
         ("m.txt", "0 0 1\n1 1 nan\n2 2 1\n", "line 2.*missing or NaN"),
         ("m.txt", "0 0 1\n1 1 1\n2 2\n3 3 1\n", "line 3"),
+        ("m.csv", "row,column\n1,2\n3,4\n", "elements are `row column value`"),
+        ("m.csv", "x,y\n1,2\n#DIV/0!,4\n5,6\n7,8\n", "line 3"),
         ("m.csv", "x,kind\n1,cat\n3,dog\n", "'kind' holds no numbers"),
         ("m.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 1\n3 1 1\n", "Line 3.*out of bounds"),
         ("m.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1\n", "Truncated"),

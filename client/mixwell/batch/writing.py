@@ -1,6 +1,7 @@
 """Writes matrices to files, a block of rows at a time wherever the format allows it."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from mixwell_core.errors import InvalidInput
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _DENSE_ENTRIES = 1 << 23
+_LINES_PER_TASK = 1 << 18
 
 
 def _suffix(path: Path) -> str:
@@ -40,9 +42,16 @@ def write_lines(
     file: Any, rows: np.ndarray, columns: np.ndarray, values: np.ndarray, separator: str = " "
 ) -> None:
     table = pa.table([rows, columns, values], ["row", "column", "value"])
-    lines = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(table, lines, pyarrow.csv.WriteOptions(include_header=False, delimiter=separator))
-    file.write(lines.getvalue())
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
+
+    def spelt(start: int) -> pa.Buffer:
+        lines = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(table.slice(start, _LINES_PER_TASK), lines, options)
+        return lines.getvalue()
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for text in pool.map(spelt, range(0, len(table), _LINES_PER_TASK)):
+            file.write(text)
 
 
 def _write_elements(file: Any, matrix: Matrix, separator: str, first_index: int) -> None:
@@ -51,7 +60,7 @@ def _write_elements(file: Any, matrix: Matrix, separator: str, first_index: int)
         if matrix.sparse:
             block.sort_indices()
         part = sp.coo_array(block)
-        write_lines(file, part.row + top, part.col + first_index, part.data, separator)
+        write_lines(file, part.row + np.int64(top), part.col + np.int64(first_index), part.data, separator)
         top += block.shape[0]
 
 

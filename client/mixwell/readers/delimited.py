@@ -19,6 +19,8 @@ from mixwell.readers.rows import Rows, duckdb_on_bytes, literal
 from mixwell.readers.source import MAX_RECORD_BYTES, Block, Source
 from mixwell_core.errors import InvalidInput
 
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")  # such as #DIV/0! or #NAME?
+
 
 class _Fault(Exception):
     def __init__(self, line: int, cause: str) -> None:
@@ -155,7 +157,7 @@ class Delimited:
         comments = self._source.options.comments
         if comments is not None:
             return comments
-        if self.layout.first_is_numeric and not record.text.startswith("#N/A"):
+        if self.layout.first_is_numeric and not _SPREADSHEET_ERROR.match(record.text):
             return True
         if (
             len(record.cells or ()) != len(self.names)

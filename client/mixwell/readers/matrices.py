@@ -115,7 +115,8 @@ def _read_text(source: Source, layout: str | None, column: str | None) -> Any:
             if not any(character.isdigit() for line in lines for character in line):
                 return Elements(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), shape)
         elif column is None and layout in (None, "documents") and _is_prose(source, lines):
-            return [line for block in source.blocks() for line in block.text[:-1].split("\n")]
+            # An empty line keeps its row, so that rows and lines agree; those at the end are no documents.
+            return "".join(block.text for block in source.blocks()).rstrip().split("\n")
     table = Table(source, [column or "text"])
     names = [name for name in table.names if not table.is_ignored(name)]
     text = table.column(column, "--column") if column else None
@@ -174,6 +175,8 @@ def _read_numbers(table: Table, names: list[str], layout: str | None, shape: tup
         names = names[1:]  # pandas and R write their row labels under no name
     if shape or _by_role(names):
         names, layout = _by_role(names) or names, layout or "elements"
+    if len(names) == 2 and all(folded(name) in role for name, role in zip(names, _ROLES, strict=False)):
+        layout = layout or "elements"  # and their values are missing
     if layout == "elements" and len(names) != 3:
         raise InvalidInput(
             f"{table.source.name} has {len(names)} columns, but elements are `row column value`"
