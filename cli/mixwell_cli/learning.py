@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mixwell_cli.options import Json, Output, connected, option
-from mixwell_cli.output import note, print_json, print_table, progress_bar
+from mixwell_cli.output import note, plain, print_json, print_table, progress_bar
 from mixwell_cli.reading import File, listed, note_columns, note_skipped, reads_files, treatment_of
 from mixwell_core.errors import Conflict, Error, InvalidInput, NotFound
 
@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from mixwell.readers.examples import Chunk, ExampleFile
     from mixwell.readers.options import ReadOptions
     from mixwell.reports import ModelInfo
+    from mixwell_core.examples import Label
 
 commands = typer.Typer()
 _PANEL = "Learn"
 _MANY_CLASSES = 200
+_FIGURE_SECONDS = 0.5
 Model = Annotated[str, typer.Argument(help="The model's name.")]
 LabelColumn = Annotated[
     str | None,
@@ -33,21 +35,34 @@ def _open_file(path: str, label: str | None, info: "ModelInfo | None", **how: An
     from mixwell.readers.examples import ExampleFile
 
     if info:
-        how |= {"labels": info.labels, "regression": info.spec.kind == "regressor"}
+        how |= {"fields": info.fields, "labels": info.labels, "regression": info.spec.kind == "regressor"}
     return ExampleFile(path, label, **how)
 
 
 @contextlib.contextmanager
-def _progress(description: str, examples: "ExampleFile") -> Iterator[Callable[[int], None]]:
+def _progress(
+    description: str, examples: "ExampleFile", figure: Callable[[], str] = str
+) -> Iterator[Callable[[int], None]]:
     """The number of rows is not known in advance, so it is estimated from the share of the file that was read."""
     with progress_bar() as bar:
-        task = bar.add_task(description, total=None)
+        task, shown_at = bar.add_task(description, total=None), 0.0
 
         def advance(rows: int) -> None:
+            nonlocal shown_at
             fraction = examples.fraction_read()
             bar.update(task, advance=rows, total=examples.rows_read / fraction if fraction else None)
+            if not bar.disable and time.monotonic() > shown_at + _FIGURE_SECONDS:
+                with contextlib.suppress(Error):
+                    bar.update(task, description=f"{description} {figure()}")
+                shown_at = time.monotonic()
 
         yield advance
+
+
+def _running_figure(info: "ModelInfo") -> str:
+    if info.accuracy is not None:
+        return f"(running accuracy {info.accuracy:.1%})"
+    return "" if info.mean_absolute_error is None else f"(running MAE {info.mean_absolute_error:.4g})"
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -72,6 +87,13 @@ def train(
         str | None, option("method", "perceptron, pa, pa1, pa2, cw, nherd, or by default arow.")
     ] = None,
     c: Annotated[float | None, option("c", "How far one example may move the model.")] = None,
+    features: Annotated[
+        str | None, option("features", "auto, raw, or feature rules as JSON or a JSON file.", metavar="RULES")
+    ] = None,
+    config: Annotated[str | None, option("config", "A Jubatus configuration file.", metavar="FILE")] = None,
+    weight: Annotated[
+        str | None, option("weight", "A column that says how many times each row counts.", metavar="COLUMN")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Teach a model the rows of a file. It is created if need be."""
@@ -81,14 +103,16 @@ def train(
     except NotFound:
         info = None
     is_regressor = bool(info and info.spec.kind == "regressor") if regression is None else regression
-    with _open_file(file, label, info, regression=is_regressor, options=reading) as examples:
+    with _open_file(file, label, info, regression=is_regressor, weight=weight, options=reading) as examples:
         chunks = examples.chunks()
         first = next(chunks)  # a file that cannot be read creates no model
         if info is None and regression is None:
             _check_classes(first)
-        handle = (mw.regressor if is_regressor else mw.classifier)(model, method=method, c=c)
+        handle = (mw.regressor if is_regressor else mw.classifier)(
+            model, method=method, c=c, features=features, config=config
+        )
         if examples.table:
-            note_columns(examples.table, examples.label)
+            note_columns(examples.table, examples.label, examples.weight)
         _note_absent(examples)
         rows = _learn(handle, examples, itertools.chain([first], chunks))
     note_skipped(examples.table)
@@ -96,23 +120,24 @@ def train(
     seconds = time.perf_counter() - started
     if mixed.absent_workers:
         note(f"These workers are down, and may hold unmixed batches: {listed(mixed.absent_workers)}.")
-    labels = handle.info().labels
+    info = handle.info()
     if json:
-        columns = treatment_of(examples.table, examples.label) if examples.table else {}
+        columns = treatment_of(examples.table, examples.label, examples.weight) if examples.table else {}
         return print_json(
             {
                 "model": model,
                 "rows": rows,
                 "seconds": seconds,
                 "examples": mixed.examples,
-                "labels": labels,
+                "labels": info.labels,
+                "running_accuracy": info.accuracy,
+                "running_mae": info.mean_absolute_error,
                 "columns": columns,
             }
         )
-    known = "" if is_regressor else f" with {len(labels):,} labels"
-    print(
-        f"Learnt {rows:,} rows in {seconds:.1f} s. {model} has now seen {mixed.examples:,} examples{known}."
-    )
+    known = "" if is_regressor else f" of {len(info.labels):,} labels"
+    seen = f"{mixed.examples:,} examples{known} {_running_figure(info)}".rstrip()
+    print(f"Learnt {rows:,} rows in {seconds:.1f} s. {plain(model)} has now seen {seen}.")
 
 
 def _check_classes(first: "Chunk") -> None:
@@ -130,7 +155,7 @@ def _check_classes(first: "Chunk") -> None:
 
 def _learn(handle: "Classifier | Regressor", examples: "ExampleFile", chunks: Iterator["Chunk"]) -> int:
     learnt = 0
-    with _progress(f"Training {handle.name}", examples) as advance:
+    with _progress(f"Training {handle.name}", examples, lambda: _running_figure(handle.info())) as advance:
 
         def on_progress(rows: int) -> None:
             nonlocal learnt
@@ -138,7 +163,7 @@ def _learn(handle: "Classifier | Regressor", examples: "ExampleFile", chunks: It
             advance(rows)
 
         try:
-            return handle.train_stream(((chunk.X, chunk.y) for chunk in chunks), on_progress)
+            return handle.train_stream((chunk[:3] for chunk in chunks), on_progress)
         except Error as error:
             failure = error
         except KeyboardInterrupt:
@@ -182,6 +207,7 @@ def predict(
     keep: Annotated[
         list[str] | None, option("keep", "Copy this column to the result. Repeatable.", metavar="COLUMN")
     ] = None,
+    probabilities: Annotated[bool, option("probabilities", "Add each label's probability.")] = False,
     json: Annotated[bool, option("json", "Write JSON Lines instead of CSV.")] = False,
 ) -> None:
     """Write a prediction for each row of a file."""
@@ -192,22 +218,42 @@ def predict(
     if output and output.exists() and Path(file).exists() and output.samefile(file):
         raise InvalidInput(f"{output} is the file to read; write the predictions to another")
     handle, info = _trained(mw, model)
+    if probabilities and info.spec.kind == "regressor":
+        raise InvalidInput(f"--probabilities needs a classifier, but {model!r} is a regressor")
     with (
-        _open_file(file, label, info, with_targets=False, keep=keep or (), options=reading) as examples,
+        _open_file(file, label, info, purpose="predict", keep=keep or (), options=reading) as examples,
         table_writer(output, as_json=json) as write,
     ):
         _note_absent(examples)
         with _progress(f"Predicting with {model}", examples) as advance:
             for chunk in examples.chunks():
-                if "prediction" in chunk.kept:
+                answers = _answers(handle, chunk.X, info.labels if probabilities else None)
+                if taken := chunk.kept.keys() & answers.keys():
                     raise InvalidInput(
-                        "--keep cannot copy a column named 'prediction', which the result has too"
+                        f"--keep cannot copy the column {taken.pop()!r}, which the result has too"
                     )
-                write(chunk.kept | {"prediction": handle.predict(chunk.X).tolist()})
+                write(chunk.kept | answers)
                 advance(chunk.rows)
     note_skipped(examples.table)
     if output:
         note(f"Wrote {examples.rows_read:,} predictions to {output}.")
+
+
+def _answers(handle: Any, X: Any, labels: "list[Label] | None") -> dict[str, list[Any]]:
+    """With the probabilities of the `labels`, which stay the same while the model may learn others."""
+    import numpy as np
+
+    from mixwell.readers.labels import spelling
+
+    if labels is None:
+        return {"prediction": handle.predict(X).tolist()}
+    found = handle.predict_proba(X)
+    columns = dict(zip(found.labels, found.values.round(6).T.tolist(), strict=True))
+    best = np.array(found.labels, object)[found.values.argmax(axis=1)]
+    absent = [0.0] * len(found)
+    return {"prediction": best.tolist()} | {
+        f"p({spelling(label)})": columns.get(label, absent) for label in labels
+    }
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -227,7 +273,7 @@ def evaluate(
 
     handle, info = _trained(mw, model)
     metrics = RegressorMetrics() if info.spec.kind == "regressor" else ClassifierMetrics()
-    with _open_file(file, label, info, options=reading) as examples:
+    with _open_file(file, label, info, purpose="evaluate", options=reading) as examples:
         _note_absent(examples)
         with _progress(f"Evaluating {model}", examples) as advance:
             for chunk in examples.chunks():

@@ -49,6 +49,9 @@ def _read_options(
     text: Annotated[
         list[str] | None, _option("text", "Read this column as text. Repeatable.", metavar="COLUMN")
     ] = None,
+    number: Annotated[
+        list[str] | None, _option("number", "Read this column as numbers. Repeatable.", metavar="COLUMN")
+    ] = None,
     ignore: Annotated[
         list[str] | None, _option("ignore", "Leave this column out. Repeatable.", metavar="COLUMN")
     ] = None,
@@ -66,19 +69,22 @@ def _read_options(
 reads_files: Callable[..., Any] = with_options_of(_read_options)
 
 
-def treatment_of(table: "Table", label: str | None = None) -> dict[str, str]:
-    return {
-        name: "label" if name == label else table.treatment.get(name, "label") for name in table.names
-    } | {name: treatment for name, treatment in table.treatment.items() if name not in table.names}
+def treatment_of(table: "Table", label: str | None = None, weight: str | None = None) -> dict[str, str]:
+    roles = {name: role for name, role in ((label, "label"), (weight, "weight")) if name}
+    return table.treatment | roles
 
 
-def note_columns(table: "Table", label: str | None = None) -> None:
+def note_columns(table: "Table", label: str | None = None, weight: str | None = None) -> None:
     groups: dict[str, list[str]] = {}
-    for name, treatment in treatment_of(table, label).items():
+    for name, treatment in treatment_of(table, label, weight).items():
         groups.setdefault(treatment, []).append(name)
     note(f"Columns of {table.source.name}{'' if table.has_header else ', which has no header'}:")
-    for treatment, names in groups.items():
-        note(f"  {treatment}: {listed(names)}")
+    commonest = max(groups.values(), key=len, default=[])
+    for (
+        treatment,
+        names,
+    ) in groups.items():  # only one list is cut short, so that every column is accounted for
+        note(f"  {treatment}: {listed(names) if names is commonest else ', '.join(names)}")
 
 
 def note_skipped(table: "Table | None") -> None:

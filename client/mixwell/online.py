@@ -2,8 +2,10 @@
 
 import abc
 import contextlib
+import importlib
 import itertools
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from mixwell.inputs import targets
 from mixwell.ledger import Ledger, renumbered
 from mixwell.reports import MixResult, ModelInfo
 from mixwell.transport import Target, Transport
+from mixwell.writer import Writer
 from mixwell_core import files
 from mixwell_core.errors import Conflict, Error, NotFound
 from mixwell_core.examples import Answers, Examples, Label, Labels, Scores, Targets, label_order
@@ -39,7 +42,11 @@ class OnlineModel(abc.ABC):
     X may be a list of strings or of dicts, a DataFrame, an Arrow table, a 2-D array or a sparse matrix.
     """
 
+    _supervised = _multiclass = True  # River asks
+
     def __init__(self, transport: Transport, identity: ModelIdentity) -> None:
+        if "river" in sys.modules:
+            importlib.import_module("mixwell.river")
         self.name = identity.name
         self._transport = transport
         self._target = Target(identity.name, identity.id)
@@ -69,8 +76,22 @@ class OnlineModel(abc.ABC):
         `on_progress` gets each count of new rows.
         An error part-way says which rows were learnt, and has them as `learnt_rows`, a list of ranges.
         """
-        ledger = Ledger()
+        return self._train(chunks, Ledger(), on_progress)
 
+    def writer(self, *, delay: float = 0.05) -> Writer:
+        """For `with`: its `add(x, y)` returns at once, and examples are sent in batches within `delay` seconds.
+
+        Leaving the block waits for them all, and raises any failure.
+        """
+        ledger = Ledger()
+        return Writer(lambda *chunk: self._train([chunk], ledger), delay)
+
+    def _train(
+        self,
+        chunks: Iterable[tuple[Any, ...]],
+        ledger: Ledger,
+        on_progress: Callable[[int], object] | None = None,
+    ) -> int:
         def lessons() -> Iterator[tuple[Examples, Targets]]:
             for X, y, *weights in chunks:
                 try:

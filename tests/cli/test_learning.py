@@ -75,7 +75,7 @@ def test_train_predict_and_evaluate_in_each_format(run, served, name, tmp_path, 
     assert (trained["rows"], trained["examples"]) == (300, 300)
     assert trained["columns"] == {"text": "text", "topic": "label"}
     assert all(replica.unmixed == 0 for replica in served.model(name).info().replicas)
-    assert column(run("predict", name, path, "--header")) == table.topic.tolist()
+    assert column(run("predict", name, path)) == table.topic.tolist()
     assert json.loads(run("evaluate", name, path, "--label", "Topic", "--json").stdout)["accuracy"] == 1
 
 
@@ -125,6 +125,50 @@ def test_a_files_labels_meet_the_models(run, served, name, write, known, text, a
     assert [(type(label), label) for label in model.labels()] == [(type(label), label) for label in after]
 
 
+def test_predictions_do_not_depend_on_how_the_columns_are_saved(run, served, name, write):
+    table = pd.DataFrame({"Zip Code": ["10115", "AB1", "75001"] * 20, "Age": [30, 40, 55] * 20})
+    model = served.regressor(name)
+    model.train(table, [1, 2, 3] * 20)
+    expected = [str(value) for value in model.predict(table.iloc[[0, 2]]).tolist()]
+    for text in (
+        " age ;when;ZIP  CODE\n30;01/02/2024;10115\n55;03/04/2024;75001\n",
+        '{"AGE": "30", "zip code": 10115}\n{"AGE": "55", "zip code": 75001}\n',
+    ):
+        assert column(run("predict", name, write(text, "data"))) == expected
+    assert (
+        "lacks fields that the model learnt from: Age"
+        in run("predict", name, write("zip code\n10115\n")).stderr
+    )
+    for text, message in [
+        ("Zip Code,Age\n1,old\n", "line 2, column 'Age': 'old' is not a number"),
+        ("10115,30\n", "has no header, but the model knows its fields by name: Age, Zip Code"),
+        ("a,b\n1,2\n", "has none of the model's fields"),
+    ]:
+        with pytest.raises(mixwell.InvalidInput, match=message):
+            run("predict", name, write(text))
+
+
+def test_without_a_header_columns_count_from_the_first_that_is_no_label(run, name, write):
+    labelled = write("a,1,0\nb,0,1\n" * 10)
+    run("train", name, labelled, "--label", "1")
+    assert column(run("predict", name, write("0,1\n1,0\n", "new.csv"))) == ["b", "a"]
+    assert column(run("predict", name, labelled, "--label", "1"))[:2] == ["a", "b"]
+    with pytest.raises(mixwell.InvalidInput, match="has 3 columns, but the model learnt from 2"):
+        run("predict", name, labelled)
+
+
+def test_weights_and_probabilities(run, served, name, write):
+    path = write("word,y,w\n" + "same,often,0.01\nsame,often,0\nsame,heavy,3\n" * 20)
+    assert "running accuracy" in run("train", name, path, "--label", "y", "--weight", "w").stdout
+    assert served.model(name).info().fields == {"word": "text"}
+    result = run("predict", name, path, "--probabilities")
+    assert set(column(result)) == {"heavy"}
+    expected = served.model(name).predict_proba_one({"word": "same"})["heavy"]
+    assert float(column(result, "p(heavy)")[0]) == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(mixwell.InvalidInput, match="line 3, column 'w': a weight must be 0 or more"):
+        run("train", name, write("word,y,w\na,b,1\na,b,\n"), "--label", "y", "--weight", "w")
+
+
 def test_an_error_part_way_says_what_was_learnt(run, served, name, write, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_BYTES", 1000)
     path = write("x,y\n" + "1.5,a\n2.5,b\n" * 500 + "1,a,extra\n")
@@ -167,10 +211,10 @@ def test_predictions_cannot_run_as_formulas(run, name, write, tmp_path):
     run("train", name, path, "--label", "y", "--ignore", "id")
     result = run("predict", name, path, "--keep", "id")
     assert result.stdout.splitlines()[:3] == ["id,prediction", "'@one,'=1+1", "-2,-1"]
-    run("predict", name, path, "--header", "-o", tmp_path / "out.jsonl.gz")
+    run("predict", name, path, "-o", tmp_path / "out.jsonl.gz")
     with gzip.open(tmp_path / "out.jsonl.gz") as lines:
         assert json.loads(next(lines)) == {"prediction": "=1+1"}
-    run("predict", name, path, "--header", "-o", tmp_path / "out.parquet")
+    run("predict", name, path, "-o", tmp_path / "out.parquet")
     assert pd.read_parquet(tmp_path / "out.parquet").prediction.tolist() == ["=1+1", "-1"] * 5
 
 

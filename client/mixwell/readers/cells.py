@@ -14,6 +14,7 @@ MISSING_TEXTS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL", "\\N"]
 MISSING_NUMBERS = MISSING_TEXTS | {*"na nan NAN null Null None none <NA> NaT ? - .".split()}  # noqa: SIM905
 _DAYS = "%Y/%m/%d|%d.%m.%Y|%d/%m/%Y|%m/%d/%Y|%d-%m-%Y|%m-%d-%Y|%d %b %Y|%d %B %Y|%d-%b-%Y|%b %d, %Y|%B %d, %Y"
 _DATE_FORMATS = [day + time for day in _DAYS.split("|") for time in ("", " %H:%M", " %H:%M:%S")]
+_WITH_UNIT = re.compile(r"-?([$€£¥])\s?-?\d[\d.,\s]*|-?\d[\d.,\s]*?(?:\s?([$€£¥%])|\s([^\W\d]{1,3}))")
 _YEAR_AND_MORE = re.compile(r"^\d{4}[-/]\d|\w,?[-/. ]\w+,?[-/. ]\d{4}\b")
 _NUMERIC = re.compile(
     r"[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?|true|false", re.I
@@ -21,7 +22,7 @@ _NUMERIC = re.compile(
 
 
 def looks_numeric(cell: str) -> bool:
-    return _NUMERIC.fullmatch(cell.strip()) is not None
+    return bool(_NUMERIC.fullmatch(cell := cell.strip()) or _WITH_UNIT.fullmatch(cell))
 
 
 class Misfit(Exception):
@@ -67,10 +68,13 @@ class Reading:
 @dataclass(frozen=True)
 class Numbers(Reading):
     decimal: str
+    unit: str = ""  # beside each number, as in $12 or 3 kg
     kind = "number"
 
     def __str__(self) -> str:
-        return "number" if self.decimal == "." else "number with a decimal comma"
+        return (
+            "number" + f" in {self.unit}" * bool(self.unit) + " with a decimal comma" * (self.decimal == ",")
+        )
 
     def read(self, texts: pa.Array, missing: Collection[str]) -> pa.Array:
         if self.decimal == "." and missing is MISSING_NUMBERS:
@@ -79,6 +83,8 @@ class Numbers(Reading):
         return super().read(texts, missing)
 
     def values(self, texts: pa.Array) -> pa.Array:
+        if self.unit:
+            texts = pc.utf8_trim_whitespace(pc.replace_substring(texts, self.unit, "", max_replacements=1))
         point, group = self.decimal, "," if self.decimal == "." else "."
         with contextlib.suppress(pa.ArrowInvalid):
             # Swapping a stray group mark for a letter makes the cast fail, as it should.
@@ -131,9 +137,16 @@ class Dates(Reading):
         return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
 
 
+def _unit(texts: pa.Array) -> str:
+    """The one that most of the first values have, if they have no other."""
+    probe = texts.drop_null()[:100].to_pylist()
+    units = [found[found.lastindex or 0] for text in probe if (found := _WITH_UNIT.fullmatch(text))]
+    return units[0] if 2 * len(units) > len(probe) and len(set(units)) == 1 else ""
+
+
 def decimal_marks(texts: pa.Array) -> set[str]:
     """Those under which most of the column is numbers, and no fewer than under the other."""
-    counts = {mark: len(texts) - Numbers(mark).values(texts).null_count for mark in ".,"}
+    counts = {mark: len(texts) - Numbers(mark, _unit(texts)).values(texts).null_count for mark in ".,"}
     return {mark for mark, count in counts.items() if count == max(counts.values()) and _most(count, texts)}
 
 
@@ -151,7 +164,7 @@ def choose(
     probe = texts.drop_null()[:100].to_pylist()
     if date_format and 2 * sum(Dates(date_format).seconds(text) is not None for text in probe) > len(probe):
         return Dates(date_format)
-    readings: list[Reading] = [*map(Numbers, decimals), Truths()]
+    readings: list[Reading] = [*(Numbers(mark, _unit(texts)) for mark in decimals), Truths()]
     dated = [text for text in probe[:10] if len(text) < 40 and _YEAR_AND_MORE.search(text)]
     formats = [Dates(format) for format in (None, *_DATE_FORMATS)]
     readings += [dates for dates in formats if any(dates.seconds(text) is not None for text in dated)]
@@ -178,3 +191,12 @@ def choose(
             )
             raise Misfit(row, f"{texts[row].as_py()!r} can be read in two ways; say which with {fix}")
     return reading
+
+
+def are_fractions(texts: pa.Array) -> bool:
+    """Whether all are numbers, and some have a point. JSON's other strings are text, even if they are digits."""
+    try:
+        texts.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return False
+    return bool(pc.any(pc.match_substring(texts, ".")).as_py())

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,13 @@ from mixwell.readers.table import Kind, Table, find_name
 from mixwell_core.errors import Error, InvalidInput
 from mixwell_core.examples import Label, check_label
 
+_LISTED_FIELDS = 4096  # a model lists no more, but may know more
+
 
 class Chunk(NamedTuple):
     X: Any
     y: Any  # None where no label was asked for
+    weights: np.ndarray | None
     rows: int
     kept: dict[str, list[Any]]
 
@@ -27,8 +30,9 @@ class Chunk(NamedTuple):
 class ExampleFile:
     """Reads the file the way that the model learnt: `fields` and `labels` are those of its `info()`.
 
-    `label` is a column's name or position. Without `with_targets` it is only left out. `keep` names columns to
-    pass on as they are. Iterating gives pairs (X, y).
+    `label` and `weight` are columns, by name or position. `keep` names columns to pass on as they are.
+    To "predict", the label is only left out, and unless the purpose is to "train", so are columns that the model
+    does not know. Iterating gives (X, y, weights).
     """
 
     def __init__(
@@ -37,25 +41,28 @@ class ExampleFile:
         label: str | int | None = None,
         *,
         regression: bool = False,
-        with_targets: bool = True,
+        purpose: Literal["train", "evaluate", "predict"] = "train",
+        weight: str | int | None = None,
         fields: Mapping[str, str] = {},
         labels: Iterable[Label] = (),
         keep: Sequence[str | int] = (),
         options: ReadOptions | None = None,
     ) -> None:
-        self._regression, self._with_targets, self._fields = regression, with_targets, fields
+        self._regression, self._with_targets, self._fields = regression, purpose != "predict", fields
+        self._skips_unknown = purpose != "train" and 0 < len(fields) < _LISTED_FIELDS
         self._matcher = LabelMatcher(labels)
         self.rows_read = 0
         self.source = Source(path, options)
         self.table: Table | None = None
         self.label: str | None = None
+        self.weight: str | None = None
         if self.source.format in ("svmlight", "mtx"):
-            if keep:
+            if keep or weight is not None:
                 self.close()
-                raise InvalidInput(f"--keep needs a table, but {self.source.name} is a matrix")
+                raise InvalidInput(f"--keep and --weight need a table, but {self.source.name} is a matrix")
             return
         try:
-            self._open_table(label, keep)
+            self._open_table(label, weight, keep)
         except BaseException:
             self.close()
             raise
@@ -66,8 +73,8 @@ class ExampleFile:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        return ((chunk.X, chunk.y) for chunk in self.chunks())
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return (chunk[:3] for chunk in self.chunks())
 
     def close(self) -> None:
         self.source.close()
@@ -87,8 +94,10 @@ class ExampleFile:
         given = {self._field(name) for name in self.table.names}
         return [name for name in self._fields if name not in given and name.partition(".")[0] not in given]
 
-    def _open_table(self, label: str | int | None, keep: Sequence[str | int]) -> None:
-        known = [name for name in (label, *keep) if isinstance(name, str)]
+    def _open_table(
+        self, label: str | int | None, weight: str | int | None, keep: Sequence[str | int]
+    ) -> None:
+        known = [name for name in (label, weight, *keep) if isinstance(name, str)]
         self.table = table = Table(self.source, [*known, *self._fields])
         if label is None and self._with_targets:
             raise InvalidInput(
@@ -98,9 +107,21 @@ class ExampleFile:
             self.label = table.column(label, "--label")
             if table.is_ignored(self.label):
                 raise InvalidInput(f"--ignore names the label's column, {self.label!r}")
+        if weight is not None:
+            self.weight = table.column(weight, "--weight")
+            if table.is_ignored(self.weight) or self.weight == self.label:
+                raise InvalidInput(f"--weight names the column {self.weight!r}, which has another use")
         self._keep = [table.column(name, "--keep") for name in keep]
         self._by_folded = {folded(name): name for name in self._fields}
         self._renamed = self._by_position(table, [name for name in table.names if name != self.label])
+        if (
+            self._skips_unknown
+            and self.source.format != "jsonl"
+            and len(self.absent_fields()) == len(self._fields)
+        ):
+            raise InvalidInput(
+                f"{self.source.name} has none of the model's fields: {', '.join(list(self._fields)[:12])}"
+            )
 
     def _by_position(self, table: Table, names: list[str]) -> dict[str, str]:
         """Columns without names become the fields "0", "1", …, as an array's do."""
@@ -108,7 +129,11 @@ class ExampleFile:
         is_positional = bool(fields) and all(map(str.isdecimal, fields))
         if table.has_header and (not is_positional or any(name in fields for name in names)):
             return {}
-        used = {name: field for name, field in positions.items() if not table.is_ignored(name)}
+        used = {
+            name: field
+            for name, field in positions.items()
+            if name != self.weight and not table.is_ignored(name)
+        }
         if not fields or (is_positional and len(used) <= len(fields) and max(map(int, fields)) < len(names)):
             return positions
         if len(used) == len(fields) == 1:
@@ -138,29 +163,42 @@ class ExampleFile:
             and (name == self.label or self.source.format == "jsonl")
         ):
             return "ignored" if not self._with_targets else "number" if self._regression else "as is"
+        if name == self.weight:
+            return "number"
+        if self._skips_unknown and not self._is_known(self._field(name)):
+            return "ignored"
         kinds: dict[str | None, Kind] = {"number": "number", "text": "text"}
         return kinds.get(self._fields.get(self._field(name)))
+
+    def _is_known(self, field: str) -> bool:
+        return field in self._fields or any(name.startswith(f"{field}.") for name in self._fields)
 
     def _table_chunks(self, table: Table) -> Iterator[Chunk]:
         for rows in table.read(self._kind, self._keep):
             label = self.label and find_name(self.label, rows.columns)
             y = self._targets(rows, label) if self._with_targets else None
-            columns = {self._field(name): column for name, column in rows.columns.items() if name != label}
+            columns = {
+                self._field(name): column
+                for name, column in rows.columns.items()
+                if name not in (label, self.weight)
+            }
             X: Any
-            if rows.extras is not None:
+            if rows.extras is not None or (self.source.format == "jsonl" and self.rows_read and not columns):
                 flat = pa.table(columns).to_pylist() if columns else [{}] * rows.count
-                X = [record | extra for record, extra in zip(flat, rows.extras, strict=True)]
+                X = [record | extra for record, extra in zip(flat, rows.extras or flat, strict=True)]
             elif columns:
                 X = pa.table(columns)
             else:
                 raise InvalidInput(
-                    f"{self.source.name} has no column besides the label; if it has, name its --delimiter"
+                    f"{self.source.name} has none of the model's fields"
+                    if self._skips_unknown
+                    else f"{self.source.name} has no column besides the label; if it has, name its --delimiter"
                 )
             kept = {
                 name: rows.raw[name].to_pylist() if name in rows.raw else [None] * rows.count
                 for name in self._keep
             }
-            yield Chunk(X, y, rows.count, kept)
+            yield Chunk(X, y, self._weights(rows) if self.weight else None, rows.count, kept)
 
     def _targets(self, rows: Rows, label: str | None) -> Any:
         def fault(row: int, cause: str) -> Error:
@@ -186,6 +224,15 @@ class ExampleFile:
                 raise fault(int((codes == code).argmax()), str(error)) from None
         return self._matched(values, codes)
 
+    def _weights(self, rows: Rows) -> np.ndarray:
+        column = rows.columns.get(self.weight or "", pa.nulls(rows.count))
+        weights = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        for row in np.flatnonzero(~(weights >= 0))[:1]:
+            raise self.source.error(
+                f"{rows.place(row)}, column {self.weight!r}", "a weight must be 0 or more"
+            )
+        return weights
+
     def _matched(self, values: list[Label], codes: np.ndarray) -> np.ndarray:
         return np.array([self._matcher.match(value) for value in values], object)[codes]
 
@@ -198,4 +245,4 @@ class ExampleFile:
             if y is not None and not self._regression:
                 values, codes = np.unique(y, return_inverse=True)
                 y = self._matched(values.tolist(), codes)
-            yield Chunk(matrix, y, matrix.shape[0], {})
+            yield Chunk(matrix, y, None, matrix.shape[0], {})

@@ -35,5 +35,6 @@ class ReadOptions(Settings):
     date_format: str | None = None  # as for strptime
     missing: Annotated[tuple[str, ...], pydantic.BeforeValidator(_several)] | None = None
     text: Columns = ()  # never numbers or dates
+    number: Columns = ()  # never text
     ignore: Columns = ()
     first_index: Annotated[int, pydantic.Field(ge=0, le=1)] = 0  # the svmlight index that is column 0

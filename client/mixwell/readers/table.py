@@ -42,7 +42,7 @@ class Table:
         self.source, self._options = source, source.options
         named = [
             name
-            for name in (*known_names, *self._options.text, *self._options.ignore)
+            for name in (*known_names, *self._options.text, *self._options.number, *self._options.ignore)
             if isinstance(name, str)
         ]
         self._parser: Delimited | JsonLines | Parquet
@@ -73,6 +73,7 @@ class Table:
             raise InvalidInput(f"{source.name} has no rows")
         self.names = list(self._first.columns)
         self._kinds: dict[str, Kind] = {self.column(name, "--text"): "text" for name in self._options.text}
+        self._kinds |= {self.column(name, "--number"): "number" for name in self._options.number}
         self._kinds |= {self.column(name, "--ignore"): "ignored" for name in self._options.ignore}
 
     def column(self, wanted: str | int, option: str) -> str:
@@ -133,7 +134,11 @@ class Table:
 
     def _parsed_ahead(self, spelt: Collection[str]) -> Iterator[Rows]:
         """Starts once the first block has settled the columns' types."""
-        marks = {name: way.decimal for name, way in self._readings.items() if isinstance(way, cells.Numbers)}
+        marks = {
+            name: way.decimal
+            for name, way in self._readings.items()
+            if isinstance(way, cells.Numbers) and not way.unit
+        }
         if isinstance(self._parser, Delimited) and marks and self._options.missing is None:
             mark = Counter(marks.values()).most_common(1)[0][0]
             self._parser.expect_numbers(
@@ -227,7 +232,9 @@ class Table:
                 return pa.nulls(len(column), pa.float64())
             self._readings[name] = (
                 cells.choose(texts, decimals(texts), self._options.date_format, numeric=kind == "number")
-                if untyped or kind == "number"
+                if untyped
+                or kind == "number"
+                or (self.source.format == "jsonl" and cells.are_fractions(texts))
                 else None
             )
             return self._typed(name, column, kind, untyped, decimals)

@@ -81,6 +81,8 @@ SAVED_OTHERWISE = {
     "thousands spaces": SEMICOLONS.replace(".", ",").replace("1234", "1\xa0234"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
     "typographic digits": CLEAN.replace("-2.25", "−２.25"),
+    "units": CLEAN.replace("1234.5", "1234.5 m²").replace("2.25", "2.25 m²"),
+    "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("2.25", "$2.25"),
     "NA": CLEAN.replace(",,", ",NA,"),
     "question mark": CLEAN.replace(",,", ", ?,"),
     "blank rows": "\n" + CLEAN.replace("no\n", "no\n\n  \n,,,\n") + ",,,\n\n",
@@ -157,6 +159,9 @@ def test_a_fault_is_named_with_its_line(read, request, blocks, text, message):
     [
         ("zip,n\n007,1\n10115,2\n", {}, {"zip": ["007", "10115"], "n": [1, 2]}),
         ("zip,n\n7,1\n10115,2\n", {"text": "ZIP", "ignore": 2}, {"zip": ["7", "10115"]}),
+        ("hour,n\n07,1\n12,2\n", {"number": "hour"}, {"hour": [7, 12], "n": [1, 2]}),
+        ("size,n\n1 kg,1\n900 g,2\n", {}, {"size": ["1 kg", "900 g"], "n": [1, 2]}),
+        ('{"a": "1.5"}\n{"a": "2"}\n', {}, {"a": [1.5, 2]}),
         ("1,a\n2,b\n", {}, {"column 1": [1, 2], "column 2": ["a", "b"]}),
         ("1,2\n3,4\n", {"header": True}, {"1": [3], "2": [4]}),
         ("0,1,2\n.5,1,2\n", {}, {"0": [0.5], "1": [1], "2": [2]}),

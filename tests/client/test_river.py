@@ -1,0 +1,31 @@
+import pytest
+from river import evaluate, metrics, preprocessing, stream
+from sklearn import datasets
+
+import mixwell
+
+
+@pytest.fixture
+def embedded():
+    with mixwell.connect() as connection:
+        yield connection
+
+
+def test_progressive_validation_of_a_classifier(embedded):
+    model, rows = (
+        embedded.classifier("m"),
+        stream.iter_sklearn_dataset(datasets.load_breast_cancer(), shuffle=True, seed=0),
+    )
+    accuracy = evaluate.progressive_val_score(rows, model, metrics.Accuracy()).get()
+    assert accuracy > 0.93 and accuracy == pytest.approx(model.info().accuracy, abs=0.01)
+
+
+def test_probabilities_behind_one_of_rivers_transformers(embedded):
+    rows = stream.iter_sklearn_dataset(datasets.load_breast_cancer(), shuffle=True, seed=0)
+    pipeline = preprocessing.MinMaxScaler() | embedded.classifier("m")
+    assert evaluate.progressive_val_score(rows, pipeline, metrics.LogLoss()).get() < 0.3
+
+
+def test_progressive_validation_of_a_regressor(embedded):
+    rows = stream.iter_sklearn_dataset(datasets.load_diabetes())
+    assert evaluate.progressive_val_score(rows, embedded.regressor("m"), metrics.R2()).get() > 0.3
