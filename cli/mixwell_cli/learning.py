@@ -31,14 +31,6 @@ LabelColumn = Annotated[
 ]
 
 
-def _open_file(path: str, label: str | None, info: "ModelInfo | None", **how: Any) -> "ExampleFile":
-    from mixwell.readers.examples import ExampleFile
-
-    if info:
-        how |= {"fields": info.fields, "labels": info.labels, "regression": info.spec.kind == "regressor"}
-    return ExampleFile(path, label, **how)
-
-
 @contextlib.contextmanager
 def _progress(
     description: str, examples: "ExampleFile", figure: Callable[[], str] = str
@@ -97,20 +89,25 @@ def train(
     json: Json = False,
 ) -> None:
     """Teach a model the rows of a file. It is created if need be."""
+    from mixwell.readers.examples import ExampleFile
+    from mixwell.settings import model_spec
+
     started = time.perf_counter()
     try:
         info = mw.model(model).info()
     except NotFound:
         info = None
     is_regressor = bool(info and info.spec.kind == "regressor") if regression is None else regression
-    with _open_file(file, label, info, regression=is_regressor, weight=weight, options=reading) as examples:
+    settings: dict[str, Any] = {"method": method, "c": c, "features": features, "config": config}
+    spec = model_spec("regressor" if is_regressor else "classifier", settings)
+    if info:
+        spec.check_reopens(model, info.spec)
+    with ExampleFile(file, label, model=info or spec, weight=weight, options=reading) as examples:
         chunks = examples.chunks()
         first = next(chunks)  # a file that cannot be read creates no model
         if info is None and regression is None:
             _check_classes(first)
-        handle = (mw.regressor if is_regressor else mw.classifier)(
-            model, method=method, c=c, features=features, config=config
-        )
+        handle = (mw.regressor if is_regressor else mw.classifier)(model, **settings)
         if examples.table:
             note_columns(examples.table, examples.label, examples.weight)
         _note_absent(examples)
@@ -213,6 +210,7 @@ def predict(
     """Write a prediction for each row of a file."""
     from pathlib import Path
 
+    from mixwell.readers.examples import ExampleFile
     from mixwell.readers.writing import table_writer
 
     if output and output.exists() and Path(file).exists() and output.samefile(file):
@@ -221,7 +219,7 @@ def predict(
     if probabilities and info.spec.kind == "regressor":
         raise InvalidInput(f"--probabilities needs a classifier, but {model!r} is a regressor")
     with (
-        _open_file(file, label, info, purpose="predict", keep=keep or (), options=reading) as examples,
+        ExampleFile(file, label, model=info, purpose="predict", keep=keep or (), options=reading) as examples,
         table_writer(output, as_json=json) as write,
     ):
         _note_absent(examples)
@@ -269,11 +267,12 @@ def evaluate(
 ) -> None:
     """Score a model on a labelled file, without learning from it."""
     from mixwell.metrics import ClassifierMetrics, RegressorMetrics
+    from mixwell.readers.examples import ExampleFile
     from mixwell.readers.labels import spelling
 
     handle, info = _trained(mw, model)
     metrics = RegressorMetrics() if info.spec.kind == "regressor" else ClassifierMetrics()
-    with _open_file(file, label, info, purpose="evaluate", options=reading) as examples:
+    with ExampleFile(file, label, model=info, purpose="evaluate", options=reading) as examples:
         _note_absent(examples)
         with _progress(f"Evaluating {model}", examples) as advance:
             for chunk in examples.chunks():

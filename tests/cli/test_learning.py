@@ -169,6 +169,34 @@ def test_weights_and_probabilities(run, served, name, write):
         run("train", name, write("word,y,w\na,b,1\na,b,\n"), "--label", "y", "--weight", "w")
 
 
+def test_columns_are_read_as_the_feature_rules_need_them(run, served, name, write):
+    rules = [
+        {"kind": "regex", "field": "zip", "pattern": "^.."},
+        {"kind": "date", "field": "day", "format": "%Y%m%d", "parts": "month"},
+        {"kind": "replace", "field": "zip", "pattern": "0", "suffix": "-short"},
+    ]
+    path = write("ZIP,Day,y\n10115,20240131,a\n75001,20240701,b\n")
+    run("train", name, path, "--label", "y", "--features", write(json.dumps(rules), "rules.json"))
+    assert {"zip@regex:10", "day@date=month 1"} <= dict(served.model(name).top_features("a", 20)).keys()
+    result = run("predict", name, path)
+    assert column(result) == ["a", "b"] and "lacks" not in result.stderr
+
+
+def test_a_jubatus_configuration(run, served, name, write):
+    config = {"method": "PA", "converter": {"num_rules": [{"key": "*", "type": "num"}]}}
+    run(
+        "train",
+        name,
+        write("x,y\n1,a\n-1,b\n"),
+        "--label",
+        "y",
+        "--config",
+        write(json.dumps(config), "pa.json"),
+    )
+    assert served.model(name).info().spec.method == "pa"
+    assert served.model(name).features({"x": 3}) == {"x@num": 3}
+
+
 def test_an_error_part_way_says_what_was_learnt(run, served, name, write, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_BYTES", 1000)
     path = write("x,y\n" + "1.5,a\n2.5,b\n" * 500 + "1,a,extra\n")

@@ -1,20 +1,23 @@
 """A file as examples for an online model, in blocks that `train_stream` and `predict` take."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from mixwell.readers import cells
+from mixwell.readers.fields import given_fields, named_by_rules
 from mixwell.readers.labels import LabelMatcher
 from mixwell.readers.options import ReadOptions
 from mixwell.readers.rows import Rows, folded
 from mixwell.readers.source import Source
 from mixwell.readers.table import Kind, Table, find_name
+from mixwell.reports import ModelInfo
 from mixwell_core.errors import Error, InvalidInput
 from mixwell_core.examples import Label, check_label
+from mixwell_core.spec import ModelSpec
 
 _LISTED_FIELDS = 4096  # a model lists no more, but may know more
 
@@ -28,7 +31,7 @@ class Chunk(NamedTuple):
 
 
 class ExampleFile:
-    """Reads the file the way that the model learnt: `fields` and `labels` are those of its `info()`.
+    """Reads the file to suit a `model`, given by its `info()` or, before it exists, by its spec.
 
     `label` and `weight` are columns, by name or position. `keep` names columns to pass on as they are.
     To "predict", the label is only left out, and unless the purpose is to "train", so are columns that the model
@@ -40,17 +43,18 @@ class ExampleFile:
         path: str | os.PathLike[str],
         label: str | int | None = None,
         *,
-        regression: bool = False,
+        model: ModelInfo | ModelSpec | None = None,
         purpose: Literal["train", "evaluate", "predict"] = "train",
         weight: str | int | None = None,
-        fields: Mapping[str, str] = {},
-        labels: Iterable[Label] = (),
         keep: Sequence[str | int] = (),
         options: ReadOptions | None = None,
     ) -> None:
-        self._regression, self._with_targets, self._fields = regression, purpose != "predict", fields
-        self._skips_unknown = purpose != "train" and 0 < len(fields) < _LISTED_FIELDS
-        self._matcher = LabelMatcher(labels)
+        spec = model.spec if isinstance(model, ModelInfo) else model or ModelSpec.of(kind="classifier")
+        self._regression, self._with_targets = spec.kind == "regressor", purpose != "predict"
+        self._fields = given_fields(model) if isinstance(model, ModelInfo) else {}
+        self._kinds = named_by_rules(spec) | self._fields
+        self._skips_unknown = purpose != "train" and 0 < len(self._fields) < _LISTED_FIELDS
+        self._matcher = LabelMatcher(model.labels if isinstance(model, ModelInfo) else ())
         self.rows_read = 0
         self.source = Source(path, options)
         self.table: Table | None = None
@@ -98,7 +102,7 @@ class ExampleFile:
         self, label: str | int | None, weight: str | int | None, keep: Sequence[str | int]
     ) -> None:
         known = [name for name in (label, weight, *keep) if isinstance(name, str)]
-        self.table = table = Table(self.source, [*known, *self._fields])
+        self.table = table = Table(self.source, [*known, *self._kinds])
         if label is None and self._with_targets:
             raise InvalidInput(
                 f"say which column of {self.source.name} to learn, with --label NAME or --label POSITION"
@@ -112,7 +116,7 @@ class ExampleFile:
             if table.is_ignored(self.weight) or self.weight == self.label:
                 raise InvalidInput(f"--weight names the column {self.weight!r}, which has another use")
         self._keep = [table.column(name, "--keep") for name in keep]
-        self._by_folded = {folded(name): name for name in self._fields}
+        self._by_folded = {folded(name): name for name in self._kinds}
         self._renamed = self._by_position(table, [name for name in table.names if name != self.label])
         if (
             self._skips_unknown
@@ -150,7 +154,7 @@ class ExampleFile:
 
     def _field(self, name: str) -> str:
         """The model's name for a column."""
-        if name in self._renamed or name in self._fields:
+        if name in self._renamed or name in self._kinds:
             return self._renamed.get(name, name)
         assert self.table
         alike = self._by_folded.get(folded(name))
@@ -167,8 +171,7 @@ class ExampleFile:
             return "number"
         if self._skips_unknown and not self._is_known(self._field(name)):
             return "ignored"
-        kinds: dict[str | None, Kind] = {"number": "number", "text": "text"}
-        return kinds.get(self._fields.get(self._field(name)))
+        return self._kinds.get(self._field(name))
 
     def _is_known(self, field: str) -> bool:
         return field in self._fields or any(name.startswith(f"{field}.") for name in self._fields)
