@@ -70,8 +70,14 @@ def _add_products(left: tuple, index: tuple, i: int, scores: np.ndarray) -> int:
     """scores[j] += Σ over t of left[i, t] · index[t, j]. Returns the number of products."""
     indptr, terms, weights = left
     starts, rows, values = index
-    products = uint64(0)
+    products, last = uint64(0), uint64(max(len(terms) - 1, 0))
     for p in range(indptr[i], indptr[i + 1]):
+        simd.prefetch(starts, terms[min(p + uint64(12), last)])
+        ahead = starts[terms[min(p + uint64(3), last)]]
+        for line in range(2):
+            simd.prefetch(rows, ahead + 16 * line)
+        for line in range(4):
+            simd.prefetch(values, ahead + 8 * line)
         first, end, weight = starts[terms[p]], starts[terms[p] + uint32(1)], weights[p]
         for q in range(first, end):
             scores[rows[q]] += weight * values[q]

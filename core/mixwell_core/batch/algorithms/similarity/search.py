@@ -1,7 +1,8 @@
 """A worker's share of the comparisons, and the assembly of what all workers found."""
 
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from typing import Any, TypedDict
 
 import numpy as np
@@ -47,6 +48,7 @@ class _Search:
     def __init__(self, here: Here, goal: Goal, lefts: list[Any], rights: list[Any]) -> None:
         self.here, self.goal, self.lefts, self.rights = here, goal, lefts, rights
         self.locks = [threading.Lock() for _ in lefts]
+        self._busy: set[int] = set()
         # For each left tile: its rows' heaps, or the pairs listed for them.
         self.heaps = [tile and _new_heaps(here, goal, len(tile["ids"]), goal["k"]) for tile in lefts]
         self.listed: dict[int, list[tuple[np.ndarray, ...]]] = defaultdict(list)
@@ -70,7 +72,7 @@ class _Search:
             for size in (width + 1, 0 if goal["k"] else max(_LISTED_PAIRS, 2 * width))
         )
         may_walk = not depth and goal["floor"] > 0
-        for i in (turn % len(self.lefts) for turn in range(first, first + count)):
+        for i in self._in_turn(first, count):
             left, start = self.lefts[i], 0
             ids, biases = (left["ids"], right["ids"]), (left["biases"], right["biases"])
             while start < len(left["ids"]):
@@ -95,6 +97,16 @@ class _Search:
         if goal["symmetric"] and goal["k"]:
             with self.locks[j]:
                 neighbours.merge_heaps(self.heaps[j], own.scores, own.others)
+
+    def _in_turn(self, first: int, count: int) -> Iterator[int]:
+        """These left tiles, putting off one that another thread is at, since they would share its lock."""
+        waiting = deque(turn % len(self.lefts) for turn in range(first, first + count))
+        while waiting:
+            i = next((i for i in waiting if i not in self._busy), waiting[0])
+            waiting.remove(i)
+            self._busy.add(i)
+            yield i
+            self._busy.discard(i)
 
     def _list(self, i: int, j: int, left: np.ndarray, right: np.ndarray, scores: np.ndarray) -> None:
         self.listed[i].append((left, right, scores))
