@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,15 @@ from mixwell_core.examples import Examples
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
-    """`isinstance` that does not import a library which the user has not imported."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+    """`isinstance` that does not import a library which the user has not imported.
+
+    `import_module` waits if another thread is half-way through importing it.
+    """
+    return module in sys.modules and isinstance(value, getattr(import_module(module), name))
 
 
 def _is_sparse(value: object) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
+    return "scipy.sparse" in sys.modules and import_module("scipy.sparse").issparse(value)
 
 
 def batches_of(X: Any) -> tuple[int, Iterator[Examples]]:
