@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 STUBS_TO ?= proto
 
-.PHONY: demo test lint stubs check-stubs check-install soak bench
+.PHONY: demo test lint stubs check-stubs check-install check-compose soak bench
 
 demo: $(VENV)/has-mixwell
 	$(BIN)/mixwell demo
@@ -26,6 +26,10 @@ soak: $(VENV)/has-test
 
 check-install:
 	PYTHON=$(PYTHON) tests/check-install.sh
+
+# Needs a Docker engine. Add NO_REGISTRY=1 where the official images cannot be pulled.
+check-compose: $(VENV)/has-test
+	PYTHON=$(BIN)/python tests/check-compose.sh
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks.online
