@@ -143,6 +143,7 @@ class RuledExtract(Extract):
             sheet = Sheet.of_block(fields.block, np.arange(fields.block.shape[1])).plus(sheet)
             for rule, targets in plan.filters:
                 sheet = sheet.filtered(rule, targets)
+                sheet.check_utf8(plan.names)  # \C matches half a character
             layout = Layout.TABLE if fields.layout == Layout.ARRAY else fields.layout
             fields = Fields(fields.rows, layout, plan.names, NO_BLOCK, sheet.cells(fields.rows))
         self._fields = fields
@@ -159,6 +160,7 @@ class RuledExtract(Extract):
             values = Sheet.of_block(block, columns).plus(values)
         if not len(values.rows) and not numbers.size:
             return
+        self._allowance.spend(2 * len(channel.names.offsets))
         if self._is_jubatus:
             self._refuse_dollars(values, columns)
         if isinstance(rule, spec.Tokens):
@@ -267,7 +269,7 @@ class Extractor:
     def __init__(self, features: spec.Features) -> None:
         self.features = features
         self.weighting = Weighting.of_defaults(features)
-        self._has_rules = bool(features.rules or features.hash_size or features.others == "ignore")
+        self.has_rules = bool(features.rules or features.hash_size or features.others == "ignore")
         self._remembered_plan = functools.lru_cache(maxsize=32)(functools.partial(Plan, features))
 
     def plan(self, names: tuple[str, ...]) -> Plan:
@@ -283,7 +285,7 @@ class Extractor:
             and examples.block.size > 0
             and not np.isnan(examples.block.max())
         )
-        if not self._has_rules:
+        if not self.has_rules:
             return Extract(examples, parse(examples, with_block=not dense), self.weighting, dense)
         return RuledExtract(
             self, examples, _as_fields(examples) if isinstance(examples, Sparse) else examples, dense

@@ -309,7 +309,7 @@ def _spell(parsed: Parsed, terms: np.ndarray, with_field: bool, word_mark: int, 
             end += MARKS[kinds[term]] != 0
         if stop - start > longest:
             stop = start + longest
-            while spelling[stop] & 0xC0 == 0x80:  # inside a character
+            while stop > start and spelling[stop] & 0xC0 == 0x80:  # inside a character
                 stop -= 1
         names.offsets[i + 1] = end = append(spelling, start, stop, names.utf8, end)
     return Strings(names.utf8[:end], names.offsets)

@@ -1,5 +1,7 @@
 """Turns batches into the vectors that a model's loop reads, and learns the features' statistics on the way."""
 
+import contextlib
+
 import numpy as np
 
 from mixwell_core.errors import InvalidInput, LimitExceeded
@@ -22,10 +24,16 @@ Prepared = Extract
 class Vectoriser:
     def __init__(self, state: State) -> None:
         self._state = state
-        self.prepare = Extractor(state.spec.feature_spec).extract
+        self._extractor = Extractor(state.spec.feature_spec)
+        self.prepare = self._extractor.extract
 
     def check(self, examples: Examples) -> None:
-        """Raise if a matrix does not fit those that were learnt."""
+        """Raise if a matrix does not fit those that were learnt, or if the rules refuse it in their form."""
+        self._check_width(examples)
+        if self._extractor.has_rules and (converted := self._converted(examples)):
+            self.prepare(converted)
+
+    def _check_width(self, examples: Examples) -> None:
         array_width, sparse_width = self._state.current.widths
         if not array_width:
             return
@@ -42,7 +50,11 @@ class Vectoriser:
             raise InvalidInput(f"the input has {width} columns, but the model learnt arrays of {array_width}")
 
     def vectors(self, batch: Extract, *, learn: bool) -> tuple[Vectors, Dense]:
-        batch, current = self._adapted(batch, True), self._state.current
+        if converted := self._converted(batch.examples):
+            # A replay may meet a model that has taken another form since `check`, and it must not fail.
+            with contextlib.suppress(InvalidInput, LimitExceeded):
+                batch = self.prepare(converted)
+        current = self._state.current
         rows, columns = self._locate(batch, learn)
         parsed, dense = self._block(batch, rows, columns, learn)
         if not isinstance(batch, RuledExtract):
@@ -58,7 +70,7 @@ class Vectoriser:
     def features_of(self, example: Examples) -> tuple[list[str], np.ndarray]:
         """The names and values of one example's features, as predicting weighs them, known to the model or not."""
         self.check(example)
-        batch = self._adapted(self.prepare(example, dense=False), False)
+        batch = self.prepare(self._converted(example) or example, dense=False)
         rows, slots = positions_of(self._state.features, batch.ids, False), np.arange(len(batch.ids))
         if isinstance(batch, RuledExtract):
             vector, _ = gather(self._by_term(batch, batch.parsed, rows, False), batch.slot_of, slots)
@@ -144,16 +156,16 @@ class Vectoriser:
             vocabulary.kinds, counts, np.arange(len(vocabulary.kinds)), columns, seen, table, by, learn
         )
 
-    def _adapted(self, batch: Extract, dense: bool) -> Extract:
+    def _converted(self, examples: Examples) -> Examples | None:
         """Arrays are standardised and sparse matrices are not, so a matrix takes the form that the model knows."""
         array_width, sparse_width = self._state.current.widths
-        examples = batch.examples
         if isinstance(examples, Sparse):
             knows_only_arrays = array_width == examples.width > 0 and not sparse_width
-            return self.prepare(examples.to_array(), dense=dense) if knows_only_arrays else batch
-        if examples.layout == Layout.ARRAY and sparse_width and not array_width:
-            return self.prepare(Sparse.of_array(examples.block))
-        return batch
+            return examples.to_array() if knows_only_arrays else None
+        knows_only_sparse = sparse_width and not array_width
+        return (
+            Sparse.of_array(examples.block) if knows_only_sparse and examples.layout == Layout.ARRAY else None
+        )
 
     def _note_width(self, examples: Examples) -> None:
         current = self._state.current
