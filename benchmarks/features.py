@@ -33,10 +33,10 @@ def posts():
     return [[column[:POSTS] for column in newsgroups(part)] for part in ("train", "test")]
 
 
-def scikit(X, y, test, **options):
+def scikit(X, y, test, scaled=True, **options):
     pipeline = make_pipeline(
         HashingVectorizer(n_features=2**18, alternate_sign=False, norm=None, **options),
-        TfidfTransformer(sublinear_tf=True),
+        TfidfTransformer(sublinear_tf=scaled, norm="l2" if scaled else None),
         SGDClassifier(
             penalty=None, learning_rate="pa1", eta0=1.0, max_iter=1, tol=None, shuffle=False, n_jobs=-1
         ),
@@ -61,7 +61,7 @@ def text(bench):
         (
             "Jubatus configuration, character pairs",
             {"config": JUBATUS_BIGRAMS},
-            {"analyzer": "char", "ngram_range": (2, 2), "lowercase": False},
+            {"analyzer": "char", "ngram_range": (2, 2), "lowercase": False, "scaled": False},
         ),
     ):
         ours = bench.train(bench.embedded, X, y, test, **settings)

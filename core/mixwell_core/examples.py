@@ -306,8 +306,9 @@ def packed_names(names: tuple[str, ...]) -> Strings:
 def _packed_names(names: tuple[str, ...]) -> Strings:
     if len(set(names)) < len(names):
         raise InvalidInput(f"the field {Counter(names).most_common(1)[0][0]!r} appears more than once")
-    for name in names:
-        check_name(name, "the field name")
+    if max(map(len, names), default=0) > MAX_NAME_BYTES or not "".join(names).isascii():
+        for name in names:
+            check_name(name, "the field name")
     return Strings.of(names)
 
 

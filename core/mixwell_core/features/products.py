@@ -11,13 +11,14 @@ from numba import float32, int64, uint64
 
 from mixwell_core.errors import LimitExceeded
 from mixwell_core.examples import Strings
-from mixwell_core.features.ids import ABSENT, bucket_id, distinct, scramble
+from mixwell_core.features.ids import ABSENT, Index, bucket_id, positions_of, scramble
 from mixwell_core.features.tokens import Allowance
 from mixwell_core.features.weigh import LARGEST_VALUE, Vectors
 from mixwell_core.jit import kernel
 
 MAX_PRODUCTS = 1 << 18  # of one rule in one example
 LEFT, RIGHT = 1, 2
+_RUN = 1 << 15
 _FNV_START, _FNV_PRIME = np.uint64(14695981039346656037), np.uint64(1099511628211)
 
 
@@ -44,8 +45,18 @@ def find_pairs(terms: Vectors, sides: np.ndarray, adds: bool, allowance: Allowan
         )
     offsets = np.concatenate([[0], counts]).cumsum()
     allowance.spend(offsets[-1])
-    keys, which = distinct(_pair_keys(terms, sides, offsets[-1]))
-    return Pairs(offsets, which.astype(np.uint32), keys.copy().view(np.uint32).reshape(-1, 2), adds)
+    keys, which, index = (
+        _pair_keys(terms, sides, offsets[-1]),
+        np.empty(offsets[-1], np.uint32),
+        Index.empty(),
+    )
+    for start in range(
+        0, len(keys), _RUN
+    ):  # pairs mostly repeat, and a table with room for all would miss the cache
+        run = keys[start : start + _RUN]
+        index = index.with_room(len(run))
+        which[start : start + _RUN] = positions_of(index, run, True)
+    return Pairs(offsets, which, index.ids[: index.size[0]].view(np.uint32).reshape(-1, 2), adds)
 
 
 @kernel
@@ -82,26 +93,30 @@ def pair_ids(pairs: Pairs, term_ids: np.ndarray, buckets: int) -> np.ndarray:
 
 
 @kernel
-def pair_values(pairs: Pairs, weighed: Vectors, terms: int) -> Vectors:
-    """By pair, from vectors by term. A factor that weighs nothing takes its pairs with it."""
-    total = pairs.offsets[-1]
-    out = Vectors(
-        np.zeros(len(pairs.offsets), np.int64), np.empty(total, np.uint32), np.empty(total, np.float32)
-    )
-    value_of, end = np.zeros(terms, np.float32), uint64(0)
-    for row in range(len(pairs.offsets) - 1):
-        for at in range(weighed.offsets[row], weighed.offsets[row + 1]):
-            value_of[weighed.rows[at]] = weighed.values[at]
+def with_pairs(weighed: Vectors, terms: int, pairs: Pairs, start: int) -> Vectors:
+    """Each example's vector, then the pairs of its first `terms` columns, from the column `start` on.
+
+    A factor that weighs nothing takes its pairs with it.
+    """
+    offsets, columns, values = weighed
+    most, largest = offsets[-1] + pairs.offsets[-1], float32(LARGEST_VALUE)
+    out = Vectors(np.zeros(len(offsets), np.int64), np.empty(most, np.uint32), np.empty(most, np.float32))
+    value_of, end = np.zeros(terms + 1, np.float32), uint64(0)
+    for row in range(len(offsets) - 1):
+        for at in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+            out.rows[end], out.values[end] = columns[at], values[at]
+            value_of[min(columns[at], terms)] = values[at]
+            end += uint64(1)
         for at in range(uint64(pairs.offsets[row]), uint64(pairs.offsets[row + 1])):
             pair = pairs.which[at]
             a, b = value_of[pairs.factors[pair, 0]], value_of[pairs.factors[pair, 1]]
-            out.rows[end] = pair
-            out.values[end] = min(
-                max(a + b if pairs.adds else a * b, float32(-LARGEST_VALUE)), float32(LARGEST_VALUE)
+            out.rows[end], out.values[end] = (
+                start + pair,
+                min(max(a + b if pairs.adds else a * b, -largest), largest),
             )
             end += uint64((a != 0) & (b != 0))
-        for at in range(weighed.offsets[row], weighed.offsets[row + 1]):
-            value_of[weighed.rows[at]] = 0
+        for at in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+            value_of[min(columns[at], terms)] = 0
         out.offsets[row + 1] = end
     return out
 

@@ -10,7 +10,7 @@ from mixwell_core.examples import Strings
 from mixwell_core.features import dates, patterns, spec
 from mixwell_core.features.alphabet import alphabet_for
 from mixwell_core.features.sheet import Sheet
-from mixwell_core.features.strings import EMPTY, chained
+from mixwell_core.features.strings import EMPTY, chained, decimals
 from mixwell_core.features.words import PADDING, Spans, append, decode, split_words
 from mixwell_core.jit import inlined, kernel
 
@@ -78,8 +78,11 @@ def _categories(rule: spec.Category, numbers: np.ndarray, texts: Strings) -> Spa
         codes[texts.offsets[1:] == texts.offsets[:-1]] = EMPTY
     if (is_number := ~np.isnan(numbers)).any():
         distinct, positions = np.unique(numbers[is_number], return_inverse=True)
-        codes[is_number] = len(numbers) + positions
-        texts = chained([texts, Strings.of([_written(number, rule.digits) for number in distinct.tolist()])])
+        is_whole = (distinct == distinct.round()) & (np.abs(distinct) < 10.0 ** min(rule.digits, 16))
+        fractions = Strings.of([_written(number, rule.digits) for number in distinct[~is_whole].tolist()])
+        texts = chained([texts, decimals(distinct[is_whole].astype(np.int64)), fractions])
+        place = np.where(is_whole, is_whole.cumsum(), is_whole.sum() + (~is_whole).cumsum()) - 1
+        codes[is_number] = len(numbers) + place[positions]
     return _listed(texts, codes[:, None])
 
 

@@ -159,6 +159,7 @@ def weigh(
         np.zeros(len(offsets), np.int64), np.empty(offsets[-1], np.uint32), np.empty(offsets[-1], np.float32)
     )
     is_word = np.empty(offsets[-1], np.bool_)
+    is_default = by.tf == LOG and by.idf == SMOOTH and by.repeats == 1
     end = uint64(0)
     for example in range(len(offsets) - 1):
         start, examples = end, frequency[0] + learn
@@ -167,7 +168,10 @@ def weigh(
             term = terms[entry]
             kind, value = kinds[term], values[entry]
             frequency[term] += learn
-            if kind == WORD:
+            if kind == WORD and is_default:
+                weight = word_weight(int64(value), frequency[term], log_examples)
+                squared_length += weight * weight
+            elif kind == WORD:
                 weight = _tf(by.tf, value) * _idf(
                     by.idf, by.repeats * frequency[term], examples, log_examples
                 )

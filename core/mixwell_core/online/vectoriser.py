@@ -10,7 +10,7 @@ from mixwell_core.features import moments
 from mixwell_core.features.extract import Extract, Extractor, Part, RuledExtract
 from mixwell_core.features.ids import ABSENT, positions_of
 from mixwell_core.features.parse import BIAS_NAME, Parsed
-from mixwell_core.features.products import gather, pair_values, side_by_side
+from mixwell_core.features.products import gather, side_by_side, with_pairs
 from mixwell_core.features.strings import as_list
 from mixwell_core.features.weigh import BM25, COUNT, LARGEST_VALUE, Vectors, number_columns, saturate, weigh
 from mixwell_core.online.loop import LANES, Dense
@@ -134,9 +134,10 @@ class Vectoriser:
         blocks = [self._weigh(part, seen[start:], learn) for part, start in zip(parts, starts, strict=False)]
         if learn:
             self._state.current.seen[kept_rows] = seen[batch.kept]
-        factors = side_by_side(blocks, starts)
-        products = [pair_values(pairs, factors, len(seen)) for pairs in batch.products]
-        return side_by_side([factors, *products], [0, *starts[len(parts) :]])
+        vectors = side_by_side(blocks, starts)
+        for pairs, start in zip(batch.products, starts[len(parts) :], strict=False):
+            vectors = with_pairs(vectors, len(seen), pairs, start)
+        return vectors
 
     def _seen(self, rows: np.ndarray) -> np.ndarray:
         return np.where(rows == ABSENT, 0, self._state.current.seen[rows])

@@ -116,8 +116,8 @@ def test_weights_equal_scikit_learns(rule, options):
 
 def test_categories_and_bins():
     rule = Category(lowercase=True)
-    assert tokens(rule, {"a": ["Deep Red", "deep red", ""], "b": 12345678901, "c": 0.1, "d": -0.0}) == {
-        "deep red": 1, "12345678901": 1, "0.1": 1, "0": 1
+    assert tokens(rule, {"a": ["Deep Red", "deep red", ""], "b": 12345678901, "c": 0.1, "d": -0.0, "e": -1e20}) == {
+        "deep red": 1, "12345678901": 1, "0.1": 1, "0": 1, "-1e+20": 1
     }  # fmt: skip
     found = [tokens(Bins("*", [0, 2.5]), {"a": value}) for value in (-1, 0, 2.4, 2.5, None)]
     assert found == [{"..0": 1}, {"0..2.5": 1}, {"0..2.5": 1}, {"2.5..": 1}, {}]
