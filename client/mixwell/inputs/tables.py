@@ -9,7 +9,8 @@ import numpy as np
 from mixwell.inputs.cuts import uneven_cuts
 from mixwell.inputs.records import record_batches
 from mixwell_core.errors import InvalidInput
-from mixwell_core.examples import NO_BLOCK, NO_CELLS, Cells, Examples, Fields, Layout, Strings, frozen
+from mixwell_core.examples import NO_BLOCK, NO_CELLS, Cells, Examples, Fields, Layout, frozen
+from mixwell_core.features.patterns import from_arrow
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
@@ -33,7 +34,7 @@ def table_batches(X: Any) -> tuple[int, Iterator[Examples]]:
 
     row_bytes = np.full(len(X), 8 * len(numbers) + 20 * len(texts))
     for column in texts.values():
-        row_bytes += np.diff(_strings(column).offsets)
+        row_bytes += np.diff(from_arrow(column).offsets)
     batches = []
     for start, stop in uneven_cuts(row_bytes):
         block = _block([column[start:stop] for column in numbers.values()])
@@ -62,15 +63,6 @@ def _flat(column: Any) -> Any:
     )
 
 
-def _strings(texts: Any) -> Strings:
-    _, offsets, utf8 = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-    return Strings(
-        frozen(np.frombuffer(utf8, np.uint8)[bounds[0] : bounds[-1]], np.uint8),
-        frozen(bounds - bounds[0], np.int64),
-    )
-
-
 def _block(columns: list[np.ndarray]) -> np.ndarray:
     if not columns:
         return NO_BLOCK
@@ -89,5 +81,5 @@ def _cells(columns: list[Any], first_field: int) -> Cells:
         frozen(np.arange(rows + 1) * width, np.int64),
         frozen(np.tile(np.arange(width) + first_field, rows), np.uint32),
         frozen(np.full(rows * width, np.nan), np.float64),
-        _strings(columns[0] if width == 1 else pa.concat_arrays(columns).take(by_row)),
+        from_arrow(columns[0] if width == 1 else pa.concat_arrays(columns).take(by_row)),
     )

@@ -21,6 +21,10 @@ def calendar_parts(rule: Date, values: Sheet, names: tuple[str, ...]) -> tuple[S
     import pyarrow as pa
 
     seconds = values.numbers.copy()
+    if rule.format and (is_number := ~np.isnan(seconds)).any():  # such as 20240301
+        numbers = values.where(is_number)
+        digits = decimals(numbers.numbers.clip(-1e18, 1e18).astype(np.int64))
+        seconds[is_number] = _parsed(rule, numbers._replace(texts=digits), names)
     if (is_text := values.texts.offsets[1:] > values.texts.offsets[:-1]).any():
         seconds[is_text] = _parsed(rule, values.where(is_text), names)
     if (strange := (seconds < _EARLIEST) | (seconds > _LATEST)).any():

@@ -38,11 +38,12 @@ from mixwell_core.features.products import (
     pair_ids,
     side_by_side,
 )
-from mixwell_core.features.sheet import MAX_FILTERED_BYTES, Sheet, scaled
+from mixwell_core.features.sheet import Sheet, scaled
 from mixwell_core.features.strings import EMPTY, blanks, chained, concatenated, decimals, take_strings
 from mixwell_core.features.tokens import Allowance, tokens_of
 from mixwell_core.features.weigh import Vectors, Weighting
 
+MAX_NAMES_BYTES = 1 << 28
 _REMEMBERED_FIELDS = 4096  # plans for more are made anew
 _WHOLE = 1 << 40  # bytes of a token, where its name must be exact
 _DOLLAR = "a Jubatus configuration allows no $ in the name of a field"
@@ -59,6 +60,8 @@ class Part(NamedTuple):
         return self.parsed.vocabulary.origins[:, 0].astype(np.int64)
 
     def spell(self, terms: np.ndarray, longest: int) -> Strings:
+        if longest == _WHOLE:
+            _check_names(self.parsed.names, self.own_fields()[terms[terms > 0]])
         names = spell_names(self.parsed, terms, True, self.naming.mark, longest)
         return concatenated(len(terms), names, self.naming.suffix) if self.naming.suffix else names
 
@@ -72,9 +75,8 @@ class Extract:
         self.examples = examples
         self.parsed = parsed
         self.weighting = weighting
-        self.block_is_apart = (
-            block_is_apart  # it has no gaps, so it can skip the counts and be learnt as vectors
-        )
+        # A block without gaps can skip the counts, and be learnt as vectors.
+        self.block_is_apart = block_is_apart
         self.ids = parsed.vocabulary.ids  # by slot; the defaults' bias and fields come first
 
     def spell(self, slots: np.ndarray) -> Strings:
@@ -86,40 +88,39 @@ class Extract:
 
 
 class RuledExtract(Extract):
-    def __init__(self, extractor: "Extractor", examples: Examples, fields: Fields, dense: bool) -> None:
-        features, self._allowance = extractor.features, Allowance()
+    """The defaults still see every value, so as to know the fields; but what a rule takes weighs nothing there."""
+
+    def __init__(self, extractor: "Extractor", examples: Examples, dense: bool) -> None:
+        features, weighting, self._allowance = extractor.features, extractor.weighting, Allowance()
         self._is_jubatus = features.style == "jubatus"
-        self._buckets = 0 if self._is_jubatus else features.hash_size or 0
-        self._plan = plan = extractor.plan(field_names(fields))
-        sheet = self._apply_filters(fields)
-        # The defaults see every value, so as to know the fields; but what a rule has taken weighs nothing there.
-        self._unread = Strings.of([])
-        if len(sheet.rows):
-            read = np.where(plan.text_taken[sheet.fields], EMPTY, np.arange(len(sheet.rows)))
-            self._unread = take_strings(*sheet.texts, read) if EMPTY in read else sheet.texts
+        name_buckets, self._buckets = (
+            (features.hash_size, 0) if self._is_jubatus else (0, features.hash_size or 0)
+        )
         products = [rule for rule in features.rules if isinstance(rule, spec.Product)]
-        is_apart = dense and not (products or plan.filters or (features.hash_size and self._is_jubatus))
-        weighting = extractor.weighting
         if isinstance(examples, Sparse):
-            weighting = weighting._replace(standardise=0, presence=0)
+            fields, weighting = _as_fields(examples), weighting._replace(standardise=0, presence=0)
+        else:
+            fields = examples
+        self._plan = plan = extractor.plan(field_names(fields))
+        self._fields, sheet = self._filtered(fields)
+        taken = plan.text_taken[sheet.fields]
+        self._texts_left = sheet.texts
+        if taken.any():
+            self._texts_left = take_strings(*sheet.texts, np.where(taken, EMPTY, np.arange(len(taken))))
+        is_apart = dense and not (products or plan.filters or name_buckets)
         super().__init__(examples, self._parse(with_block=not is_apart), weighting, is_apart)
         self.silent_columns = np.flatnonzero(plan.number_taken[: self._fields.block.shape[1]])
 
         self.parts = [Part(self.parsed, weighting)]
         for channel in plan.channels:
             self._add_part(channel, sheet)
-        self.starts = [0, *itertools.accumulate(len(part.parsed.vocabulary.ids) for part in self.parts)]
-        self.ids = np.concatenate([part.parsed.vocabulary.ids for part in self.parts])
-        self.kept = np.arange(len(self.ids))  # the terms whose statistics the first slots hold
-        self.slot_of = self.kept.copy()  # by term: where its value goes
-        self.slot_of[1 : 2 * len(plan.names) + 1 : 2][plan.number_taken] = ABSENT
-        self.slot_of[2 : 2 * len(plan.names) + 1 : 2][plan.ignored] = ABSENT
+        self._number_terms()
         self.products: list[Pairs] = []
-        self._named_after, self._bucket_numbers = self.kept, None
         if products:
             self._add_products(products)
-        if features.hash_size and self._is_jubatus:
-            self._hash_names(features.hash_size)
+        self._bucket_numbers: np.ndarray | None = None
+        if name_buckets:
+            self._hash_names(name_buckets)
 
     def with_block(self) -> Parsed:
         return self._parse(with_block=True)
@@ -134,9 +135,9 @@ class RuledExtract(Extract):
         )
 
     def _parse(self, with_block: bool) -> Parsed:
-        return parse(self._fields, with_block=with_block, texts=self._unread, buckets=self._buckets)
+        return parse(self._fields, with_block=with_block, texts=self._texts_left, buckets=self._buckets)
 
-    def _apply_filters(self, fields: Fields) -> Sheet:
+    def _filtered(self, fields: Fields) -> tuple[Fields, Sheet]:
         plan, sheet = self._plan, Sheet.of_cells(fields.cells)
         sheet.check_utf8(plan.names)
         if plan.filters:
@@ -146,8 +147,7 @@ class RuledExtract(Extract):
                 sheet.check_utf8(plan.names)  # \C matches half a character
             layout = Layout.TABLE if fields.layout == Layout.ARRAY else fields.layout
             fields = Fields(fields.rows, layout, plan.names, NO_BLOCK, sheet.cells(fields.rows))
-        self._fields = fields
-        return sheet
+        return fields, sheet
 
     def _add_part(self, channel: Channel, sheet: Sheet) -> None:
         rule, names, rows, block = channel.rule, self._plan.names, self._fields.rows, self._fields.block
@@ -181,6 +181,16 @@ class RuledExtract(Extract):
             raise values.error(int(refused.argmax()), self._plan.names, _DOLLAR)
         if (refused := self._plan.has_dollar[columns]).any():
             raise InvalidInput(f"field {self._plan.names[columns[refused.argmax()]]!r}: {_DOLLAR}")
+
+    def _number_terms(self) -> None:
+        """To begin with, each term is its own slot."""
+        self.starts = [0, *itertools.accumulate(len(part.parsed.vocabulary.ids) for part in self.parts)]
+        self.ids = np.concatenate([part.parsed.vocabulary.ids for part in self.parts])
+        self.kept = np.arange(len(self.ids))  # the terms whose statistics the first slots hold
+        self._named_after = self.kept  # by slot: its first term
+        self.slot_of = self.kept.copy()  # by term: where its value goes
+        field_terms = self.slot_of[1 : 2 * len(self._plan.names) + 1].reshape(-1, 2)
+        field_terms[self._plan.number_taken, 0] = field_terms[self._plan.ignored, 1] = ABSENT
 
     def _add_products(self, rules: Sequence[spec.Product]) -> None:
         counts = [part.parsed.counts for part in self.parts]
@@ -248,14 +258,17 @@ class RuledExtract(Extract):
         rank = np.lexsort((self.ids[terms], self._plan.ranks[self._field_of[terms]], part)).argsort()
         a, b = places.reshape(-1, 2).T
         names, swap = self._spell_terms(terms, longest), rank[a] > rank[b]
-        if longest == _WHOLE and np.diff(names.offsets)[places].sum() > MAX_FILTERED_BYTES:
-            raise LimitExceeded(
-                f"the products' names in one batch have more than {MAX_FILTERED_BYTES:,} bytes"
-            )
+        if longest == _WHOLE:
+            _check_names(names, places)
         first, second = (take_strings(*names, np.where(swap, *choice)) for choice in ((b, a), (a, b)))
         if self._is_jubatus:
             return concatenated(len(which), first, "&", second, "/add" if pairs.adds else "/mul")
         return concatenated(len(which), first, " + " if pairs.adds else " * ", second)
+
+
+def _check_names(names: Strings, uses: np.ndarray) -> None:
+    if np.diff(names.offsets)[uses].sum() > MAX_NAMES_BYTES:
+        raise LimitExceeded(f"the names of one batch's features have more than {MAX_NAMES_BYTES:,} bytes")
 
 
 def _firsts(numbers: np.ndarray, count: int) -> np.ndarray:
@@ -287,9 +300,7 @@ class Extractor:
         )
         if not self.has_rules:
             return Extract(examples, parse(examples, with_block=not dense), self.weighting, dense)
-        return RuledExtract(
-            self, examples, _as_fields(examples) if isinstance(examples, Sparse) else examples, dense
-        )
+        return RuledExtract(self, examples, dense)
 
 
 def _as_fields(sparse: Sparse) -> Fields:

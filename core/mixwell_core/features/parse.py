@@ -298,12 +298,12 @@ def _spell(parsed: Parsed, terms: np.ndarray, with_field: bool, word_mark: int, 
     size = 0
     for term in terms:
         field, length = origins[term, _FIELD], int64(origins[term, _STOP]) - origins[term, _START]
-        size += field_at[field + 1] - field_at[field] + 1 + min(length, longest)
+        size += (field_at[field + 1] - field_at[field] + 1 if term else 0) + min(length, longest)
     names = Strings(np.empty(size, np.uint8), np.zeros(len(terms) + 1, np.int64))
     end = 0
     for i, term in enumerate(terms):
         field, start, stop = origins[term, _FIELD], int64(origins[term, _START]), int64(origins[term, _STOP])
-        if with_field:
+        if with_field and term:  # the bias has no field
             end = append(field_names, field_at[field], field_at[field + 1], names.utf8, end)
             names.utf8[end] = word_mark if kinds[term] == WORD else MARKS[kinds[term]]
             end += MARKS[kinds[term]] != 0

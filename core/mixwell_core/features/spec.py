@@ -163,7 +163,7 @@ class Category(Flags):
 
 
 class Date(Flags):
-    """Parts of the calendar in `zone`, from seconds since 1970, ISO 8601 text, or text in a strptime `format`."""
+    """Parts of the calendar in `zone`, from seconds since 1970, ISO 8601 text, or else a strptime `format`."""
 
     kind: Literal["date"] = "date"
     parts: Annotated[tuple[DatePart, ...], BeforeValidator(_as_tuple), Field(min_length=1, max_length=6)] = (

@@ -5,6 +5,7 @@ import numpy as np
 from mixwell_core.examples import MAX_NAME_BYTES, Fields, Layout
 from mixwell_core.features.ids import ABSENT, positions_of
 from mixwell_core.features.parse import MARKS, PRESENCE, parse
+from mixwell_core.features.spec import Filter
 from mixwell_core.online.state import State
 
 MOST_FIELDS = 4096
@@ -23,4 +24,7 @@ def known_fields(state: State) -> dict[str, str]:
         for name, (numbers, present) in zip(names, seen, strict=True)
         if present
     ]
-    return dict(found[:MOST_FIELDS])
+    rules = state.spec.feature_spec.rules
+    suffixes = {rule.suffix for rule in rules if isinstance(rule, Filter) and rule.suffix}
+    made_by_filters = {name + suffix for name, _ in found for suffix in suffixes}
+    return dict([field for field in found if field[0] not in made_by_filters][:MOST_FIELDS])

@@ -5,12 +5,13 @@ import itertools
 import re
 import zoneinfo
 from collections import Counter
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -32,7 +33,8 @@ from mixwell.features import (
 from mixwell.inputs import batch_of_one, batches_of
 from mixwell_core.errors import InvalidInput, LimitExceeded
 from mixwell_core.examples import Strings
-from mixwell_core.models import model_of
+from mixwell_core.features import spec
+from mixwell_core.models import merge, model_of
 from mixwell_core.spec import Limits, ModelSpec
 from mixwell_proto import codec
 from mixwell_proto.v1 import features_pb2, models_pb2
@@ -49,8 +51,8 @@ def features(model, x):
     return dict(zip(names, values.tolist(), strict=True))
 
 
-def only(*rules, kind="classifier", **settings):
-    return new_model(kind, features=Features(rules, others="ignore", bias=False, **settings))
+def only(*rules):
+    return new_model(features=Features(rules, others="ignore", bias=False))
 
 
 def tokens(rule, x):
@@ -137,6 +139,10 @@ def test_dates_in_every_form(zone, moment):
         assert tokens(Date(parts=parts, zone=zone), {"at": form}) == expected
     rule = Date(parts=parts, zone=zone, format="%d/%m/%Y %H.%M")
     assert tokens(rule, {"at": f"{moment:%d/%m/%Y %H.%M}", "gap": ""}) == expected
+    assert (
+        tokens(Date(parts=parts, zone=zone, format="%Y%m%d%H%M"), {"at": int(f"{moment:%Y%m%d%H%M}")})
+        == expected
+    )
 
 
 def test_a_weekly_rhythm_is_learnt_from_a_date_column():
@@ -153,7 +159,7 @@ def test_a_weekly_rhythm_is_learnt_from_a_date_column():
 
 
 @pytest.mark.parametrize(
-    ("settings", "expected"),
+    ("scaling", "expected"),
     [
         ({"standardise": False}, [-3, 0.5, 20]),
         ({"centre": 1, "spread": -2}, [2, 0.25, -9.5]),
@@ -163,9 +169,9 @@ def test_a_weekly_rhythm_is_learnt_from_a_date_column():
         ({"curve": "log1p", "standardise": False}, np.log([1 / 4, 1.5, 21])),
     ],
 )
-def test_numeric_scalings(settings, expected):
+def test_numeric_scalings(scaling, expected):
     for x in [-3, 0.5, 20], {"0": -3, "1": 0.5, "2": 20}, scipy.sparse.csr_array([[-3, 0.5, 20]]):
-        found = features(only(Number(**settings)), x)
+        found = features(only(Number(**scaling)), x)
         assert [found.get(f"{column}@number", 0) for column in range(3)] == pytest.approx(expected, rel=1e-6)
 
 
@@ -329,6 +335,69 @@ def test_empty_examples(rules):
         ).all()
 
 
+names = st.sampled_from(["a", "b", "a_x", "é"])
+where = {"field": st.sampled_from(["*", "a", "a*", "/b|é/"])}
+weighing = {"tf": st.sampled_from(get_args(spec.Tf)), "idf": st.sampled_from(get_args(spec.Idf))}
+any_rule = st.one_of(
+    *(st.builds(kind, **where, **weighing) for kind in (Category, Characters)),
+    st.builds(Words, max_n=st.integers(1, 3), **where, **weighing),
+    st.builds(Split, separators=st.just(" 川"), max_n=st.integers(1, 3), **where, **weighing),
+    st.builds(Regex, pattern=st.sampled_from([r"\w*", "."]), max_n=st.integers(1, 2), **where, **weighing),
+    st.builds(Bins, edges=st.just([0, 1]), **where),
+    *(st.builds(kind, **where) for kind in (Number, Ignore)),
+    st.builds(Replace, pattern=st.just("[aé]"), suffix=st.sampled_from([None, "", "_x"]), **where),
+    st.builds(Rescale, spread=st.just(1e-300), suffix=st.sampled_from([None, "", "_x"]), **where),
+    st.builds(
+        Product, left=where["field"], right=where["field"], match=st.sampled_from(["fields", "features"])
+    ),
+)
+any_spec = st.builds(
+    Features,
+    rules=st.lists(any_rule, max_size=5),
+    others=st.sampled_from(["auto", "raw", "ignore"]),
+    hash_size=st.sampled_from([None, 1, 5]),
+    style=st.sampled_from(["mixwell", "jubatus"]),
+)
+any_value = texts | st.floats(allow_infinity=False) | st.lists(texts, max_size=2) | st.none()
+
+
+@settings(max_examples=150)
+@given(any_spec, st.lists(st.dictionaries(names, any_value), min_size=1, max_size=6))
+def test_any_rules_learn_the_same_one_example_at_a_time(rules, X):
+    y = [row % 2 for row in range(len(X))]
+    whole, singly = train(new_model(features=rules), X, y), new_model(features=rules)
+    for x, label in zip(X, y, strict=True):
+        train(singly, [x], [label])
+    np.testing.assert_array_equal(scores(singly, X), scores(whole, X))
+    mix([whole])  # which checks that every number is usable
+    assert all(np.isfinite(list(features(whole, x).values())).all() for x in X)
+
+
+@pytest.mark.parametrize("rules", ["tokens", "jubatus"])
+def test_rules_go_on_learning_at_the_memory_limit(rules):
+    model, limits = new_model(features=SPECS[rules]), Limits(model_bytes=1 << 20)
+    for seed in range(6):
+        X, y = shop(600, seed)
+        X["note"] += [" " + " ".join(f"rare{seed}x{row}x{n}" for n in range(5)) for row in range(600)]
+        sealed = train(model, X, y).seal(limits)
+        model.apply(through_bytes(merge([sealed])), sealed)
+    assert model.facts().evicted_features > 0 and model.memory_bytes < 1.1 * limits.model_bytes
+    assert quality(model, *shop(300, 9)) > 85
+
+
+def test_ids_stay_those_that_saved_models_hold():
+    rules = Features([Words("a", max_n=2), Number("b"), Product("a", "b")], hash_size=1000)
+    ids = train(new_model(features=rules), [{"a": "x y", "b": b} for b in (1, 2, 4)], [0, 1, 0]).seal().ids
+    assert (len(ids), sum(ids.tolist()) % 2**64) == (11, 18176170277997174296)
+
+
+def test_fields_are_those_of_the_input():
+    X, y = shop(50)
+    for rules in SPECS.values():
+        fields = train(new_model(features=rules), X, y).facts(with_fields=True).fields
+        assert fields == dict.fromkeys(X, "number") | {"note": "text"}
+
+
 def test_a_sparse_matrix_is_taken_as_it_is_beside_rules():
     X, y = blobs(300)
     X = scipy.sparse.csr_array(X * (X > 0))
@@ -360,6 +429,11 @@ def test_text_without_spaces_learns_by_default():
         ([Product("*", "*")], np.ones((180, 700)), "more than 33,554,432 tokens and products"),
         ([Characters(max_n=32)], ["ab" * 1_000_000], "more than 33,554,432 tokens"),
         ([Replace("*", "", "x" * 256)], ["a" * 2_000_000], "filters would make more than"),
+        (
+            Features([Characters(max_n=5)], hash_size=9, style="jubatus"),
+            [{"n" * 1000: "".join(map(chr, np.random.default_rng(0).integers(0x4E00, 0x9000, 100_000)))}],
+            "names of one batch's features",
+        ),
         ([Rescale(suffix=str(n)) for n in range(40)], [{"a": 1}], "filters would add more than"),
     ],
 )
@@ -424,8 +498,8 @@ def test_the_contract_has_every_setting():
     )
     assert set(Features.model_fields) == set(features_pb2.FeatureSpec.DESCRIPTOR.fields_by_name)
     for rules in SPECS.values():
-        settings = ModelSpec.of(kind="classifier", features=rules)
-        assert ModelSpec.of(**codec.given_settings(codec.spec_message(settings))) == settings
+        given_spec = ModelSpec.of(kind="classifier", features=rules)
+        assert ModelSpec.of(**codec.given_settings(codec.spec_message(given_spec))) == given_spec
     message = models_pb2.ModelSpec(feature_spec={"rules": [{"kind": "words", "max_n": 2}]})
     assert ModelSpec.of(kind="classifier", **codec.given_settings(message)).features == Features(
         [Words(max_n=2)]
