@@ -98,17 +98,13 @@ def text(bench):
     number = {label: position for position, label in enumerate(sorted(set(y)), 1)}
     words = [[" ".join(re.findall(r"\w+", post.lower())) for post in posts] for posts in (X, test[0])]
     lines = [f"{number[label]} | {post}\n" for label, post in zip(y, words[0], strict=True)]
-    wabbit = functools.partial(
-        bench.wabbit,
-        lines,
-        [f"| {post}" for post in words[1]],
-        [number[label] for label in test[1]],
-        "--oaa 20",
-    )
-    compare("20 Newsgroups, embedded", bench.train(bench.embedded, X, y, test), "VW", wabbit(), 3)
-    compare(
-        "20 Newsgroups × 10, proxy", bench.train(bench.proxy, X * 10, y * 10, test), "VW", wabbit(times=10), 2
-    )
+    tests = [f"| {post}" for post in words[1]], [number[label] for label in test[1]]
+    for case, mw, times, target in ("embedded", bench.embedded, 1, 3), ("× 10, proxy", bench.proxy, 10, 2):
+        ours = bench.train(mw, X * times, y * times, test)
+        # Its default table of 2^18 weights fits the cache, but 20 labels collide in it.
+        for bits in 24, 18:
+            peer = bench.wabbit(lines, *tests, f"--oaa 20 -b {bits}", times)
+            compare(f"20 Newsgroups {case}", ours, f"VW `-b {bits}`", peer, target)
 
     model = bench.fresh(bench.proxy)
     started = time.monotonic()

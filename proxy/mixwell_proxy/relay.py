@@ -10,6 +10,7 @@ from google.protobuf.descriptor import MethodDescriptor
 
 from mixwell_cluster.links import GrpcLinks
 from mixwell_cluster.registry import Registry
+from mixwell_cluster.registry.view import View
 from mixwell_cluster.threads import ahead
 from mixwell_core.errors import Cancelled, Error, InvalidInput, StorageFailure, Unavailable
 from mixwell_proto.calls import FIRST_BATCH, ROUTE, Metadata, Stream
@@ -59,6 +60,8 @@ class _Session:
         self._lock = threading.Lock()
         self._streams: dict[str, Stream] = {}
         self._retry: Stream | None = None
+        self._ranked_for: tuple[View, str] | None = None
+        self._ranking: list[Member] = []
         self._closed = False
         context.add_callback(self._close)
 
@@ -70,7 +73,10 @@ class _Session:
         return map(self._receive, ahead(map(self._send, requests, keys), MAX_IN_FLIGHT))
 
     def _send(self, request: bytes, key: str) -> _Sent:
-        workers = ranked(self._registry.view.ready_workers, key)
+        view = self._registry.view
+        if self._ranked_for != (view, key):  # a pinned stream asks the same each time
+            self._ranked_for, self._ranking = (view, key), ranked(view.ready_workers, key)
+        workers = self._ranking
         try:
             if not workers:
                 raise Unavailable("no worker is ready")
