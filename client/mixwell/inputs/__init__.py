@@ -26,8 +26,8 @@ def _is_sparse(value: object) -> bool:
     return "scipy.sparse" in sys.modules and import_module("scipy.sparse").issparse(value)
 
 
-def batches_of(X: Any) -> tuple[int, Iterator[Examples]]:
-    """The number of rows, and their batches. Any fault in X is raised here, before the first batch is made."""
+def batches_of(X: Any, pieces: int = 1) -> tuple[int, Iterator[Examples]]:
+    """The number of rows, and about `pieces` batches or more. Any fault in X is raised before the first is made."""
     if isinstance(X, str | bytes | Mapping) or not (
         isinstance(X, Iterable) or hasattr(X, "__arrow_c_stream__")
     ):
@@ -36,18 +36,18 @@ def batches_of(X: Any) -> tuple[int, Iterator[Examples]]:
             "matrix. For a single example, use learn_one or predict_one"
         )
     if _is_sparse(X):
-        return matrices.sparse_batches(X)
+        return matrices.sparse_batches(X, pieces)
     if hasattr(X, "columns") or _is_instance(X, "pyarrow", "RecordBatchReader"):
-        return tables.table_batches(X)
+        return tables.table_batches(X, pieces)
     if isinstance(X, np.ndarray) and (X.ndim != 1 or X.dtype.kind not in "OUT"):
-        return matrices.array_batches(X)
+        return matrices.array_batches(X, pieces)
     rows = as_list(X)
     first = next((row for row in rows if not records.is_missing(row)), "")
     if isinstance(first, str):
-        return records.document_batches(rows)
+        return records.document_batches(rows, pieces)
     if isinstance(first, Mapping):
-        return records.record_batches(rows)
-    return matrices.array_batches(rows)
+        return records.record_batches(rows, pieces)
+    return matrices.array_batches(rows, pieces)
 
 
 def batch_of_one(x: Any) -> Examples:

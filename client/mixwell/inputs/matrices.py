@@ -36,10 +36,10 @@ def _first_odd_row(rows: Any) -> str | None:
     return None
 
 
-def array_batches(X: Any) -> tuple[int, Iterator[Examples]]:
+def array_batches(X: Any, pieces: int = 1) -> tuple[int, Iterator[Examples]]:
     array = _as_numbers(X)
     dtype = np.dtype(np.float32 if array.itemsize <= 2 or array.dtype == np.float32 else np.float64)
-    cuts = list(even_cuts(len(array), array.shape[1] * dtype.itemsize))
+    cuts = list(even_cuts(len(array), array.shape[1] * dtype.itemsize, pieces))
     for start, stop in cuts:
         Fields(stop - start, Layout.ARRAY, (), array[start:stop]).check(start)
     return len(array), (
@@ -47,7 +47,7 @@ def array_batches(X: Any) -> tuple[int, Iterator[Examples]]:
     )
 
 
-def sparse_batches(X: Any) -> tuple[int, Iterator[Examples]]:
+def sparse_batches(X: Any, pieces: int = 1) -> tuple[int, Iterator[Examples]]:
     if X.ndim != 2 or X.dtype.kind not in "biuf":
         raise InvalidInput(
             f"a sparse matrix must be rows × columns of real numbers, not {X.shape} of {X.dtype}"
@@ -60,7 +60,7 @@ def sparse_batches(X: Any) -> tuple[int, Iterator[Examples]]:
         raise LimitExceeded(f"a sparse matrix may have 2**32 columns at most, not {width}")
     _check_compressed(matrix, rows, width, "row")
     batches = []
-    for start, stop in uneven_cuts(8 * np.diff(matrix.indptr).astype(np.int64)):
+    for start, stop in uneven_cuts(8 * np.diff(matrix.indptr).astype(np.int64), pieces):
         offsets = matrix.indptr[start : stop + 1]
         entries = slice(offsets[0], offsets[-1])
         columns = matrix.indices[entries]

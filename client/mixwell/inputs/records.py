@@ -2,15 +2,18 @@
 
 import datetime
 import decimal
+import enum
 import math
 import numbers
 import struct
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from mixwell.inputs.cuts import BATCH_BYTES, BATCH_ROWS, uneven_cuts
+from mixwell.inputs.cuts import BATCH_BYTES, most_rows, uneven_cuts
 from mixwell_core.errors import InvalidInput, LimitExceeded
 from mixwell_core.examples import (
     DOCUMENT_NAMES,
@@ -71,16 +74,20 @@ def checked_documents(documents: list[Any], first_row: int = 0) -> list[str]:
     return texts
 
 
-def document_batches(documents: list[Any]) -> tuple[int, Iterator[Examples]]:
+def document_batches(documents: list[Any], pieces: int = 1) -> tuple[int, Iterator[Examples]]:
     texts = checked_documents(documents)
     sizes = np.fromiter(map(len, texts), np.int64, len(texts))
-    return len(texts), (documents_of(Strings.of(texts[start:stop])) for start, stop in uneven_cuts(sizes))
+    return len(texts), (
+        documents_of(Strings.of(texts[start:stop])) for start, stop in uneven_cuts(sizes, pieces)
+    )
 
 
-def record_batches(rows: list[Any], layout: Layout = Layout.RECORDS) -> tuple[int, Iterator[Examples]]:
+def record_batches(
+    rows: list[Any], pieces: int = 1, layout: Layout = Layout.RECORDS
+) -> tuple[int, Iterator[Examples]]:
     batches, start = [], 0
     while start < len(rows):
-        batches.append(records(rows[start : start + BATCH_ROWS], start, layout))
+        batches.append(records(rows[start : start + most_rows(len(rows), pieces)], start, layout))
         start += batches[-1].rows
     return len(rows), iter(batches)
 
@@ -129,6 +136,11 @@ def _flattened(name: str, value: Any, row: int, depth: int) -> Iterator[tuple[st
         yield name, value
     elif is_missing(value):
         return
+    elif isinstance(value, uuid.UUID | enum.Enum | PurePath) or type(value).__name__ in (
+        "Interval",
+        "Period",
+    ):
+        yield name, str(value)
     elif isinstance(value, Mapping):
         for key, item in value.items():
             yield from _flattened(f"{name}.{key}", item, row, depth + 1)

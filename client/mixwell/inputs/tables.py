@@ -15,7 +15,7 @@ from mixwell_core.features.patterns import from_arrow
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def table_batches(X: Any) -> tuple[int, Iterator[Examples]]:
+def table_batches(X: Any, pieces: int = 1) -> tuple[int, Iterator[Examples]]:
     import pyarrow as pa
 
     is_pandas = hasattr(X, "iloc")
@@ -28,7 +28,7 @@ def table_batches(X: Any) -> tuple[int, Iterator[Examples]]:
         columns = [pa.array(column, from_pandas=True) for _, column in X.items()] if is_pandas else X.columns
         flat = {name: _flat(column) for name, column in zip(names, columns, strict=True)}
     except (pa.ArrowException, UnicodeError, OverflowError):  # mixed or nested values are taken one by one
-        return record_batches(X.to_dict("records") if is_pandas else X.to_pylist(), Layout.TABLE)
+        return record_batches(_as_records(X) if is_pandas else X.to_pylist(), pieces, Layout.TABLE)
     numbers = {name: column for name, column in flat.items() if isinstance(column, np.ndarray)}
     texts = {name: column for name, column in flat.items() if name not in numbers}
 
@@ -36,12 +36,18 @@ def table_batches(X: Any) -> tuple[int, Iterator[Examples]]:
     for column in texts.values():
         row_bytes += np.diff(from_arrow(column).offsets)
     batches = []
-    for start, stop in uneven_cuts(row_bytes):
+    for start, stop in uneven_cuts(row_bytes, pieces):
         block = _block([column[start:stop] for column in numbers.values()])
         cells = _cells([column[start:stop] for column in texts.values()], len(numbers))
         batches.append(Fields(stop - start, Layout.TABLE, (*numbers, *texts), block, cells))
         batches[-1].check(start)
     return len(X), iter(batches)
+
+
+def _as_records(frame: Any) -> list[dict[Any, Any]]:
+    """A categorical column stays text, as it is in a table of plain columns."""
+    categorical = {name: "string" for name, kind in frame.dtypes.items() if kind == "category"}
+    return list(frame.astype(categorical).to_dict("records"))
 
 
 def _flat(column: Any) -> Any:

@@ -19,6 +19,8 @@ _FIRST_CODE = frozen([0], np.uint32)
 def _column(y: Any) -> Any:
     if isinstance(y, str | bytes | Mapping) or not isinstance(y, Iterable):
         raise InvalidInput(f"y is a {type(y).__name__}, but must have one entry for each example")
+    if isinstance(y, np.ma.MaskedArray):
+        y = np.array(y.tolist(), object)  # with None where it is masked
     shape = getattr(y, "shape", (0,))
     if len(shape) == 1:
         return y
@@ -64,7 +66,10 @@ def numbers_of(y: Any, rows: int) -> np.ndarray:
         for row, value in enumerate(values):
             if not isinstance(value, float | int | numbers.Real | decimal.Decimal | np.bool_):
                 raise InvalidInput(f"row {row}: the target is {value!r:.40}, but must be a finite number")
-    targets = frozen(values, np.float64)
+    try:
+        targets = frozen(values, np.float64)
+    except OverflowError:
+        raise InvalidInput("a target is too large to be a finite number") from None
     check_targets(targets, rows)
     return targets
 

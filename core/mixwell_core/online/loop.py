@@ -153,11 +153,11 @@ def learn(
         if not loss > 0:
             continue
 
-        # v = Σ (σ_label + σ_rival) x². A classifier counts a rival that it does not yet have with σ = 1.
+        # v = Σ (σ_label + σ_rival) x². A rival that is counted though absent has σ = 1.
         sparse_v, dense_v = float32(0), float32(0)
         own, other = uint64(label), uint64(max(rival, 0))
+        has_rival, absent = rival != _NO_RIVAL, float32(rule.counts_absent_rival and not regression)
         if confident:
-            has_rival, absent = rival != _NO_RIVAL, float32(not regression)
             for entry in range(start, stop):
                 at = uint64(rows[entry] * stride)
                 sigma = variances[at + own] + (variances[at + other] if has_rival else absent)
@@ -173,7 +173,7 @@ def learn(
                 sparse_v += values[entry] * values[entry]
             for column in range(width):
                 dense_v += block[example, column] * block[example, column]
-            v = (np.float64(sparse_v) + dense_v) * (1 if regression else 2)
+            v = (np.float64(sparse_v) + dense_v) * (2.0 if has_rival else 1.0 + absent)
         alpha, beta, gamma = step(
             rule, loss, margin, v, importance[example] if len(importance) else 1.0, regression
         )

@@ -24,10 +24,18 @@ class Rule(NamedTuple):
     c: float
     epsilon: float
     learning_rate: float  # 0 scales the rate by each example's length, which cannot diverge
+    # Jubatus halves the very first step for a rival that does not exist. Beside a bias, the next label would undo it.
+    counts_absent_rival: bool
 
     @staticmethod
     def of(spec: ModelSpec) -> "Rule":
-        return Rule(get_args(Method).index(spec.method), spec.c, spec.epsilon, spec.learning_rate or 0.0)
+        return Rule(
+            get_args(Method).index(spec.method),
+            spec.c,
+            spec.epsilon,
+            spec.learning_rate or 0.0,
+            not spec.feature_spec.bias,
+        )
 
 
 @inlined

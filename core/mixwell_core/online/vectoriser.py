@@ -6,7 +6,7 @@ import numpy as np
 
 from mixwell_core.errors import InvalidInput, LimitExceeded
 from mixwell_core.examples import Examples, Fields, Layout, Sparse
-from mixwell_core.features import moments
+from mixwell_core.features import codes, moments
 from mixwell_core.features.extract import Extract, Extractor, Part, RuledExtract
 from mixwell_core.features.ids import ABSENT, positions_of
 from mixwell_core.features.parse import BIAS_NAME, Parsed
@@ -36,6 +36,15 @@ class Vectoriser:
     def _check_width(self, examples: Examples) -> None:
         array_width, sparse_width = self._state.current.widths
         if not array_width:
+            given = (
+                examples.block.shape[1]
+                if isinstance(examples, Fields) and examples.layout == Layout.ARRAY
+                else 0
+            )
+            if given and sparse_width not in (0, given):
+                raise InvalidInput(
+                    f"the input has {given} columns, but the model learnt matrices of {sparse_width}"
+                )
             return
         width = array_width
         if isinstance(examples, Fields):
@@ -56,6 +65,9 @@ class Vectoriser:
                 batch = self.prepare(converted)
         current = self._state.current
         rows, columns = self._locate(batch, learn)
+        if not learn and (converted := self._converted(batch, rows)):
+            batch = self.prepare(converted)
+            rows, columns = self._locate(batch, False)
         parsed, dense = self._block(batch, rows, columns, learn)
         if not isinstance(batch, RuledExtract):
             kinds, by = parsed.vocabulary.kinds, batch.weighting
@@ -80,6 +92,14 @@ class Vectoriser:
         entries = entries[vector.rows[entries].argsort()]
         used = vector.rows[entries].astype(np.int64)
         return [BIAS_NAME] * (0 in used) + as_list(batch.spell(used[used > 0])), vector.values[entries]
+
+    def _converted(self, batch: Extract, rows: np.ndarray) -> Fields | None:
+        examples = batch.examples
+        if isinstance(batch, RuledExtract) or isinstance(examples, Sparse) or examples.layout > Layout.TABLE:
+            return None
+        seen = self._state.current.seen
+        kinds = codes.mismatched(examples.cells, examples.block.shape[1], len(examples.names), rows, seen)
+        return codes.converted(examples, kinds) if len(kinds) else None
 
     def _locate(self, batch: Extract, learn: bool) -> tuple[np.ndarray, np.ndarray]:
         """The row of each slot, and the column of each field. Learning makes those that are new."""
