@@ -1,5 +1,6 @@
 """A connection to the embedded engine or to a cluster."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Any, Self
@@ -56,7 +57,7 @@ def connect(
         from mixwell.embedded import Embedded
 
         return Connection(
-            Embedded(
+            Embedded.open(
                 Path(data_dir).absolute() if data_dir else None,
                 Limits.of(**{"memory": memory} | (limits or {})),
             )
@@ -80,6 +81,7 @@ class Connection(IterativeCalls):
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
+        self._is_closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -88,8 +90,10 @@ class Connection(IterativeCalls):
         self.close()
 
     def close(self) -> None:
-        self._close_batch()
-        self._transport.close()
+        if not self._is_closed:
+            self._is_closed = True
+            self._close_batch()
+            self._transport.close()
 
     def classifier(self, name: str, *, create: bool = True, **settings: Any) -> Classifier:
         """Open the model, or create it. Settings that are given must match those of a model that exists.
@@ -112,8 +116,11 @@ class Connection(IterativeCalls):
         return [info.name for info in self.status().models]
 
     def drop(self, name: str) -> None:
-        check_model_name(name)
-        self._transport.call(MODELS, lambda stub: stub.drop(ModelRequest(name=name)))
+        self._identity(name)
+        with contextlib.suppress(
+            NotFound
+        ):  # it was there just now, so an attempt whose reply was lost dropped it
+            self._transport.call(MODELS, lambda stub: stub.drop(ModelRequest(name=name)))
 
     def load(
         self, path: str | os.PathLike[str], name: str | None = None, *, replace: bool = False

@@ -46,6 +46,8 @@ class Ledger:
         return 0
 
     def explained(self, error: Error) -> Error:
+        while self._waiting:
+            _extend(self._unanswered, self._waiting.popleft())
         account = f"rows {_listed(self.learnt)} were learnt" if self.learnt else "no row was learnt"
         if self._unanswered:
             account += (

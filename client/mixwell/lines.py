@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from google.protobuf.descriptor import MethodDescriptor
 
 from mixwell.endpoints import Endpoints
-from mixwell_core.errors import Error, Unavailable
+from mixwell_core.errors import Cancelled, Error, Unavailable
 from mixwell_proto.calls import FIRST_BATCH, ROUTE, GrpcLink, Metadata, Stream
 from mixwell_proto.errors import failure_in
 
@@ -35,7 +35,7 @@ class Line:
             return self._repeat(*sent[:2])
 
     def exchange(self, requests: Iterable[Request]) -> Iterator[bytes | Error]:
-        """An outcome for each request that was sent. After a failure, or an error of `requests`, no more are."""
+        """An outcome for each request that was taken. After a failure, or an error of `requests`, no more are."""
         waiting: collections.deque[tuple[int, bytes, Stream]] = collections.deque()
         failed = gave_up = False
         window = 1  # until the first answer, so that input which is refused as a whole changes nothing
@@ -52,12 +52,14 @@ class Line:
                 failed, gave_up = True, gave_up or isinstance(error, Unavailable)
                 return error
 
+        unsent: list[Error] = []
         try:
             for request in requests:
                 while len(waiting) >= window or (waiting and not self._is_fresh()):
                     yield outcome()
                     window = IN_FLIGHT
                 if failed:
+                    unsent.append(Cancelled("an earlier batch failed"))
                     break
                 waiting.append(self._send(request))
         except Exception:
@@ -66,6 +68,7 @@ class Line:
             raise
         while waiting:
             yield outcome()
+        yield from unsent
 
     def close(self) -> None:
         if self._stream is not None:

@@ -34,6 +34,13 @@ from mixwell_proto.v1.models_pb2 import (
 )
 
 _READ_WAIT_SECONDS = 5.0
+# A cluster gets the first rows in thin slices. Else each worker would see another stretch of data that is
+# in time order, and the merge would average models of different worlds.
+_THIN_ROWS, _THIN_PIECES = 1 << 18, 48
+
+
+def _is_buffer(value: object) -> bool:
+    return hasattr(value, "dtype") and hasattr(value, "copy")
 
 
 class OnlineModel(abc.ABC):
@@ -66,7 +73,7 @@ class OnlineModel(abc.ABC):
 
         An example with the weight w counts as if it came w times.
         """
-        return self.train_stream([(X, y, weights)])
+        return self._train([(X, y, weights)], Ledger())
 
     def train_stream(
         self, chunks: Iterable[tuple[Any, ...]], on_progress: Callable[[int], object] | None = None
@@ -76,7 +83,9 @@ class OnlineModel(abc.ABC):
         `on_progress` gets each count of new rows.
         An error part-way says which rows were learnt, and has them as `learnt_rows`, a list of ranges.
         """
-        return self._train(chunks, Ledger(), on_progress)
+        # The next chunk may be made in the same arrays while this one is still being learnt.
+        copies = (tuple(part.copy() if _is_buffer(part) else part for part in chunk) for chunk in chunks)
+        return self._train(copies, Ledger(), on_progress)
 
     def writer(self, *, delay: float = 0.05) -> Writer:
         """For `with`: its `add(x, y)` returns at once, and examples are sent in batches within `delay` seconds.
@@ -95,7 +104,8 @@ class OnlineModel(abc.ABC):
         def lessons() -> Iterator[tuple[Examples, Targets]]:
             for X, y, *weights in chunks:
                 try:
-                    rows, batches = inputs.batches_of(X)
+                    is_thin = ledger.sent < _THIN_ROWS and not self._transport.shares_memory
+                    rows, batches = inputs.batches_of(X, _THIN_PIECES if is_thin else 1)
                     whole, start = targets.weighted(self._targets(y, rows), rows, *weights), 0
                 except Error as error:
                     raise renumbered(error, ledger.sent) from None
@@ -110,7 +120,7 @@ class OnlineModel(abc.ABC):
                     on_progress(added)
         except Error as error:
             raise ledger.explained(ledger.failure or error) from None
-        except Exception as error:  # the caller's own iterator failed
+        except BaseException as error:  # Ctrl-C, or the caller's own iterator failed
             error.add_note(str(ledger.explained(Error("training stopped"))))
             raise
         if ledger.failure:
@@ -125,7 +135,11 @@ class OnlineModel(abc.ABC):
     def mix(self) -> MixResult:
         """Return once every live worker holds all that was acknowledged before this call."""
         self._target.has_unmixed_writes = self._has_pinned_writes = False
-        reply = self._transport.call(MODELS, lambda stub: stub.mix(MixRequest(name=self.name)))
+        try:
+            reply = self._transport.call(MODELS, lambda stub: stub.mix(MixRequest(name=self.name)))
+        except BaseException:
+            self._target.has_unmixed_writes = True
+            raise
         return MixResult(reply.version, reply.examples, list(reply.absent_workers))
 
     def info(self) -> ModelInfo:

@@ -2,7 +2,11 @@
 
 import atexit
 import contextlib
+import threading
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +16,11 @@ from mixwell.transport import Result, Target, Transport
 from mixwell_cluster.links import DirectLinks
 from mixwell_cluster.overview import Overview
 from mixwell_cluster.registry.memory import MemoryRegistry
-from mixwell_cluster.threads import ahead
+from mixwell_cluster.threads import ahead, in_background
 from mixwell_core.batch import values
 from mixwell_core.batch.blocks import Allocate
 from mixwell_core.batch.executor import Executor, ThreadExecutor
-from mixwell_core.errors import Conflict, Error, Overloaded
+from mixwell_core.errors import Cancelled, Conflict, Error, Overloaded
 from mixwell_core.examples import Answers, Examples, Targets
 from mixwell_core.spec import Limits
 from mixwell_mix.coordinator import Coordinator
@@ -31,6 +35,20 @@ from mixwell_server.services import services_of
 from mixwell_server.worker import Ticket, Worker
 
 DRAIN_SECONDS = 30.0
+_READ_AHEAD = 2
+_by_folder: dict[Path, "Embedded"] = {}
+_opening = threading.RLock()
+
+
+def _close(parts: contextlib.ExitStack) -> None:
+    parts.close()
+    atexit.unregister(parts.close)
+
+
+def _close_aside(parts: contextlib.ExitStack) -> None:
+    """The garbage collector may run on a thread that holds one of the engine's locks."""
+    with contextlib.suppress(RuntimeError):  # no thread starts once Python is exiting
+        in_background(_close, parts)
 
 
 class Embedded(Transport):
@@ -70,7 +88,22 @@ class Embedded(Transport):
             if data_dir:
                 stack.callback(self.worker.drain, DRAIN_SECONDS)
             self._parts = stack.pop_all()
-        atexit.register(self.close)
+        self._users = 1
+        atexit.register(self._parts.close)
+        weakref.finalize(self, _close_aside, self._parts).atexit = False
+
+    @staticmethod
+    def open(data_dir: Path | None, limits: Limits) -> "Embedded":
+        """Connections of this process to one folder share an engine, as when a notebook's cell is run again."""
+        if data_dir is None:
+            return Embedded(None, limits)
+        with _opening:
+            engine = _by_folder.get(folder := data_dir.resolve())
+            if engine is None or engine.worker.limits != limits:
+                engine = _by_folder[folder] = Embedded(folder, limits)
+            else:
+                engine._users += 1
+            return engine
 
     def call(
         self, service: ServiceDescriptor, use: Callable[[Stub], Result], *, retry: bool = True
@@ -79,21 +112,37 @@ class Embedded(Transport):
         return use(self._link.stub(service))
 
     def train(self, model: Target, lessons: Iterable[tuple[Examples, Targets]]) -> Iterator[Error | None]:
-        def begin(lesson: tuple[Examples, Targets]) -> tuple[Ticket | Error, Lesson]:
-            try:
-                return self._prepare(model, lesson[0]), Lesson("", *lesson)
-            except Error as error:
-                return error, Lesson("", *lesson)
+        """The caller's thread reads and parses, so its iterator stays on it. Another learns, out of Ctrl-C's reach."""
+        failed = threading.Event()
 
-        for ticket, lesson in ahead(map(begin, lessons), 2):
+        def learn(ticket: Ticket | Error, lesson: Lesson) -> Error | None:
             try:
-                if isinstance(ticket, Error):
-                    raise ticket
+                if isinstance(ticket, Error) or failed.is_set():
+                    raise ticket if isinstance(ticket, Error) else Cancelled("an earlier batch failed")
                 self._learn(ticket, lesson)
             except Error as error:
-                yield error
-                return
-            yield None
+                failed.set()
+                return error
+            return None
+
+        waiting: deque[Future[Error | None]] = deque()
+        with ThreadPoolExecutor(1) as learner:
+            try:
+                for examples, targets in lessons:
+                    try:
+                        ticket: Ticket | Error = self._prepare(model, examples)
+                    except Error as error:
+                        ticket = error
+                    waiting.append(learner.submit(learn, ticket, Lesson("", examples, targets)))
+                    while waiting and (len(waiting) > _READ_AHEAD or waiting[0].done()):
+                        waiting[0].exception()  # an interrupt while waiting must not drop the outcome
+                        yield waiting.popleft().result()
+                    if failed.is_set():
+                        break
+            except (Exception, KeyboardInterrupt):
+                yield from (outcome.result() for outcome in waiting)
+                raise
+            yield from (outcome.result() for outcome in waiting)
 
     def train_one(self, model: Target, examples: Examples, targets: Targets) -> None:
         self._learn(self._prepare(model, examples), Lesson("", examples, targets))
@@ -115,8 +164,12 @@ class Embedded(Transport):
         return self.worker.blocks.look_up(request)
 
     def close(self) -> None:
-        atexit.unregister(self.close)
-        self._parts.close()
+        with _opening:
+            self._users -= 1
+            if not self._users:
+                for folder in [folder for folder, engine in _by_folder.items() if engine is self]:
+                    del _by_folder[folder]
+                _close(self._parts)
 
     def _learn(self, ticket: Ticket, lesson: Lesson) -> None:
         try:
@@ -127,7 +180,10 @@ class Embedded(Transport):
 
     def _prepare(self, model: Target, examples: Examples) -> Ticket:
         self._require_open()
-        return self.worker.prepare(model.name, "", examples)
+        ticket = self.worker.prepare(model.name, "", examples)
+        if not ticket.replica.ready:  # `learn_one` was interrupted half-way: rebuild now
+            self.worker.holdings.refresh(model.name)
+        return ticket
 
     def _require_open(self) -> None:
         if self.worker.stopped:
