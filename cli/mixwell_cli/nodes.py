@@ -127,7 +127,7 @@ class Node:
 
     def add_proxy(self, endpoint: Endpoint) -> None:
         server = Server(endpoint, DEFAULT_PORT)
-        proxy = Proxy(self.registry, self.links, server)
+        proxy = Proxy(self.registry, self.links, server, self.settings.limits)
         self._serve(server, {})
         self.samplers.append(of_member(proxy.member, server.meter.samples, lambda: membership(self.registry)))
         self._parts.callback(proxy.stop)

@@ -5,6 +5,7 @@ import hmac
 import ipaddress
 import logging
 import socket
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -17,12 +18,15 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from mixwell_cluster.call_meter import CallMeter
-from mixwell_core.errors import Conflict, Error, InvalidInput
+from mixwell_core.errors import Conflict, Error, InvalidInput, Overloaded
 from mixwell_proto import errors
 from mixwell_proto.calls import python_name, shape_of
 from mixwell_proto.channels import SERVER_OPTIONS, Access
+from mixwell_proto.services import ONLINE
 
-MAX_CALLS = 1024  # at once, open streams included; each takes a thread
+# Each call takes a thread. Clients' streams stay open, so they get a share that leaves room for the mix.
+MAX_CLIENT_STREAMS = 2048
+MAX_CALLS = MAX_CLIENT_STREAMS + 512
 log = logging.getLogger(__name__)
 
 
@@ -72,7 +76,20 @@ def _errors_as_status(context: grpc.ServicerContext) -> Iterator[None]:
         context.abort(errors.code_of(error), errors.message_of(error))
 
 
-def _handler(method: MethodDescriptor, implementation: object, raw: bool) -> grpc.RpcMethodHandler:
+@contextlib.contextmanager
+def _seat(seats: threading.Semaphore | None) -> Iterator[None]:
+    if seats is not None and not seats.acquire(blocking=False):
+        raise Overloaded(f"this server has its limit of {MAX_CLIENT_STREAMS:,} open streams")
+    try:
+        yield
+    finally:
+        if seats is not None:
+            seats.release()
+
+
+def _handler(
+    method: MethodDescriptor, implementation: object, raw: bool, seats: threading.Semaphore | None
+) -> grpc.RpcMethodHandler:
     function = getattr(implementation, python_name(method))
     call: Callable[[Any, Any], Any] = function if raw else lambda request, _: function(request)
 
@@ -81,7 +98,7 @@ def _handler(method: MethodDescriptor, implementation: object, raw: bool) -> grp
             return call(request, context)
 
     def replies(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
-        with _errors_as_status(context):
+        with _errors_as_status(context), _seat(seats):
             yield from call(request, context)
 
     codecs = (
@@ -147,8 +164,9 @@ class Server:
 
     def add(self, service: ServiceDescriptor, implementation: object, *, raw: bool = False) -> None:
         """The methods of a `raw` implementation take serialised messages and gRPC's context, and return bytes."""
+        seats = threading.Semaphore(MAX_CLIENT_STREAMS) if service is ONLINE else None
         handlers = {
-            method.name: self.meter.watch(method, _handler(method, implementation, raw))
+            method.name: self.meter.watch(method, _handler(method, implementation, raw, seats))
             for method in service.methods
         }
         self._server.add_generic_rpc_handlers(

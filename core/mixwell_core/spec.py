@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 import pydantic
 from pydantic import Field
 
-from mixwell_core.errors import AlreadyExists, InvalidInput
+from mixwell_core.errors import AlreadyExists, InvalidInput, LimitExceeded
 from mixwell_core.features.spec import PRESETS, Features, as_features
+from mixwell_core.host import machine_memory
 from mixwell_core.settings import Settings
 
 Kind = Literal["classifier", "regressor"]
@@ -67,8 +68,14 @@ class Limits(Settings):
     text_bytes: Annotated[int, Field(ge=1)] = 16 << 20
     models: Annotated[int, Field(ge=1)] = 1000
     labels: Annotated[int, Field(ge=1)] = 10_000
-    model_bytes: Annotated[int, Field(ge=1 << 20)] = 8 << 30
+    model_bytes: Annotated[int, Field(ge=1 << 20)] = Field(
+        default_factory=lambda: min(8 << 30, machine_memory() // 4)
+    )
     journal_bytes: Annotated[int, Field(ge=1)] = 16 << 30
     # Of batch jobs. By default, half of the machine's memory and all of its cores.
     memory: Annotated[pydantic.ByteSize, Field(ge=1 << 20)] | None = None
     threads: Annotated[int, Field(ge=1, le=4096)] | None = None
+
+    def check_request(self, size: int) -> None:
+        if size > self.batch_bytes:
+            raise LimitExceeded(f"the batch has {size:,} bytes, and the limit is {self.batch_bytes:,}")

@@ -16,7 +16,7 @@ from mixwell_cluster.links import Links
 from mixwell_cluster.logs import about
 from mixwell_cluster.registry.view import MEMBERS, MODELS, ROSTER, path_to
 from mixwell_cluster.threads import in_background
-from mixwell_core.errors import Error, Unavailable
+from mixwell_core.errors import Conflict, Error, Unavailable
 from mixwell_core.examples import NO_EDIT, LabelEdit
 from mixwell_mix.leadership import Leadership
 from mixwell_mix.metrics import MixMeter
@@ -116,6 +116,19 @@ class Mixer:
                 self._leadership.write(path_to(MODELS, step.model.identity.name), step.model, term)
             else:
                 outcome = self._ask(step, [workers[worker] for worker in step.workers])
+            for worker in step.workers if isinstance(step, Seal) else ():
+                if isinstance(outcome[worker], Conflict):
+                    self._follow_if_ahead(workers[worker], step.model, term)
+
+    def _follow_if_ahead(self, worker: Member, model: ModelRecord, term: int) -> None:
+        """A worker's base was once committed. If the registry lacks it, it was restored from a backup."""
+        commit = next(iter(self.stub(worker).export(model))).commit
+        if commit.version > model.commit.version:
+            record = ModelRecord(identity=model.identity, commit=commit)
+            self._leadership.write(path_to(MODELS, model.identity.name), record, term)
+            raise Unavailable(
+                f"the registry was behind {worker.id}, and now has its version {commit.version}"
+            )
 
     def _ask(self, step: Seal | Stage | Apply, workers: list[Member]) -> dict[str, Any]:
         """After the first answer, wait only so long for the others.

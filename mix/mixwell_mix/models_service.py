@@ -75,8 +75,8 @@ class ModelsService:
         edit = LabelEdit(tuple(codec.read_labels(request.add)), tuple(codec.read_labels(request.delete)))
         for label in *edit.add, *edit.delete:
             check_label(label)
-        if len(edit.add) + len(edit.delete) > self._limits.labels:
-            raise LimitExceeded(f"a model may have {self._limits.labels:,} labels at most")
+        if max(len(edit.add), len(edit.delete)) > self._limits.labels:
+            raise LimitExceeded(f"one call may edit {self._limits.labels:,} labels at most")
         with self._mixer.turn(request.name):
             spec = self._registry.view.model(request.name).identity.spec
             if spec.kind != "classifier" or spec.method == "svm":

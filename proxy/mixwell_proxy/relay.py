@@ -12,7 +12,8 @@ from mixwell_cluster.links import GrpcLinks
 from mixwell_cluster.registry import Registry
 from mixwell_cluster.registry.view import View
 from mixwell_cluster.threads import ahead
-from mixwell_core.errors import Cancelled, Error, InvalidInput, StorageFailure, Unavailable
+from mixwell_core.errors import Cancelled, Error, InvalidInput, LimitExceeded, StorageFailure, Unavailable
+from mixwell_core.spec import Limits
 from mixwell_proto.calls import FIRST_BATCH, ROUTE, Metadata, Stream
 from mixwell_proto.errors import failure_in, to_failure
 from mixwell_proto.services import ONLINE
@@ -25,18 +26,14 @@ _LONGEST_STREAM_SECONDS = 86400
 
 
 class Relay:
-    def __init__(self, registry: Registry, links: GrpcLinks) -> None:
-        self._registry, self._links = registry, links
+    def __init__(self, registry: Registry, links: GrpcLinks, limits: Limits) -> None:
+        self._parts = registry, links, limits
 
     def train(self, requests: Iterator[bytes], context: Any) -> Iterator[bytes]:
-        return _Session(self._registry, self._links, ONLINE.methods_by_name["Train"], context).answer(
-            requests
-        )
+        return _Session(*self._parts, ONLINE.methods_by_name["Train"], context).answer(requests)
 
     def predict(self, requests: Iterator[bytes], context: Any) -> Iterator[bytes]:
-        return _Session(self._registry, self._links, ONLINE.methods_by_name["Predict"], context).answer(
-            requests
-        )
+        return _Session(*self._parts, ONLINE.methods_by_name["Predict"], context).answer(requests)
 
 
 class _Sent(NamedTuple):
@@ -48,8 +45,11 @@ class _Sent(NamedTuple):
 class _Session:
     """One client stream, with a stream of its own to each worker so that its batches stay in order there."""
 
-    def __init__(self, registry: Registry, links: GrpcLinks, method: MethodDescriptor, context: Any) -> None:
+    def __init__(
+        self, registry: Registry, links: GrpcLinks, limits: Limits, method: MethodDescriptor, context: Any
+    ) -> None:
         self._registry, self._links, self._method, self._context = registry, links, method, context
+        self._limits = limits
         metadata = dict(context.invocation_metadata())
         self._route = metadata.get(ROUTE) or uuid.uuid4().hex
         self._first_batch = metadata.get(FIRST_BATCH)
@@ -78,6 +78,7 @@ class _Session:
             self._ranked_for, self._ranking = (view, key), ranked(view.ready_workers, key)
         workers = self._ranking
         try:
+            self._limits.check_request(len(request))
             if not workers:
                 raise Unavailable("no worker is ready")
             with self._lock:
@@ -86,7 +87,7 @@ class _Session:
                     bulk = () if self._first_batch is None else ((FIRST_BATCH, "0"),)
                     stream = self._streams[workers[0].id] = self._open(workers[0], bulk)
         except Error as error:
-            return _Sent(request, workers, error)
+            return _Sent(b"" if isinstance(error, LimitExceeded) else request, workers, error)
         stream.send(request)
         return _Sent(request, workers, stream)
 

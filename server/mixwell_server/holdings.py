@@ -17,7 +17,7 @@ from mixwell_core.spec import MAX_NAME_LENGTH, Limits
 from mixwell_proto import arrays
 from mixwell_proto.services import REPLICAS
 from mixwell_proto.v1.mixing_pb2 import ModelRecord
-from mixwell_proto.v1.models_pb2 import ModelIdentity
+from mixwell_proto.v1.models_pb2 import Member, ModelIdentity, ModelRequest
 from mixwell_server.home import Home
 from mixwell_server.pace import Pace
 from mixwell_server.replica import Replica
@@ -25,6 +25,7 @@ from mixwell_server.shelf import Stored
 
 # A model that is being loaded is staged before the registry lists it.
 _UNLISTED_SECONDS = 600
+_REPORT_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
@@ -146,6 +147,25 @@ class Holdings:
         for holding in self.all():
             with _logged(holding.replica.identity.name):
                 holding.replica.journal.sync()
+
+    def are_safe_without_this_worker(self) -> bool:
+        """Commits cover all that it learnt and, unless it is the last to leave, a peer has each model's version."""
+        replicas = [holding.replica for holding in self.by_name.values()]
+        if any(replica.has_uncovered_batches for replica in replicas):
+            return False
+        peers = [peer for peer in self._registry.view.workers if peer.id != self._home.worker_id]
+        staying = [peer for peer in peers if peer.state != Member.STATE_DRAINING]
+        needed = {replica.id: replica.commit.version for replica in replicas if replica.commit.version}
+        for peer in staying:
+            with contextlib.suppress(Error):
+                for held in (
+                    self._links.to(peer).stub(REPLICAS).report(ModelRequest(), _REPORT_SECONDS).replicas
+                ):
+                    if held.version >= needed.get(held.model_id, 0):
+                        needed.pop(held.model_id, None)
+            if not needed:
+                break
+        return not (needed and staying)
 
     def refuse_training(self) -> None:
         with self._lock:

@@ -7,6 +7,7 @@ import json
 import math
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ from mixwell_server.journal import FileJournal, Journal, MemoryJournal
 from mixwell_server.shelf import FolderShelf, NoShelf, Shelf
 
 _POSITION_BITS = 40
+_UNLISTED_SECONDS = 7 * 86400
 _DRAINED = "drained"
 
 
@@ -107,9 +109,16 @@ class FolderHome(Home):
         return FileJournal(folder, sync_each=self._sync_each), FolderShelf(folder)
 
     def discard_all_but(self, model_ids: set[str]) -> None:
+        """After a week, because a registry that was restored from an old backup also lists too few."""
         for folder in self._models.glob("*"):
-            if folder.name not in model_ids:
-                shutil.rmtree(folder, ignore_errors=True)
+            mark = folder / "unlisted"
+            with contextlib.suppress(OSError):
+                if folder.name in model_ids:
+                    mark.unlink(missing_ok=True)
+                elif not mark.exists():
+                    mark.touch()
+                elif time.time() - mark.stat().st_mtime > _UNLISTED_SECONDS:
+                    shutil.rmtree(folder)
 
     def mark_drained(self) -> None:
         with contextlib.suppress(OSError):  # without the mark, the folder is only claimed sooner

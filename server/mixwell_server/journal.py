@@ -56,6 +56,9 @@ class Journal(Protocol):
 
     def append(self, position: int, lesson: Lesson) -> None: ...
 
+    def retract(self) -> None:
+        """Take back the batch that was just appended."""
+
     def after(self, position: int) -> Iterator[tuple[int, Lesson]]: ...
 
     def mark_seal(self) -> None:
@@ -79,6 +82,10 @@ class MemoryJournal(Journal):
         with self._lock:
             self._lessons.append((position, lesson))
             self.nbytes += lesson.examples.nbytes
+
+    def retract(self) -> None:
+        with self._lock:
+            self.nbytes -= self._lessons.pop()[1].examples.nbytes
 
     def after(self, position: int) -> Iterator[tuple[int, Lesson]]:
         return (entry for entry in list(self._lessons) if entry[0] > position)
@@ -112,6 +119,7 @@ class FileJournal(Journal):
         self._folder, self._sync_each = folder, sync_each
         self._lock, self._syncing = threading.Lock(), threading.Lock()
         self._active: _Segment | None = None
+        self._last_size = 0
         self._segments = [
             _Segment(path, max((position for position, _ in _records(path)), default=0), path.stat().st_size)
             for path in sorted(folder.glob("journal-" + "?" * 16))
@@ -146,7 +154,15 @@ class FileJournal(Journal):
             written += segment.file.write((head + request)[written:])
         if self._sync_each:
             self._sync(segment, segment.nbytes + size)
+        self._last_size = size
         segment.last, segment.nbytes, self.nbytes = position, segment.nbytes + size, self.nbytes + size
+
+    def retract(self) -> None:
+        with self._lock, writing(self._folder):
+            segment, self._active = self._segments[-1], None
+            segment.nbytes, self.nbytes = segment.nbytes - self._last_size, self.nbytes - self._last_size
+            os.truncate(segment.path, segment.nbytes)
+            segment.last -= 1
 
     def after(self, position: int) -> Iterator[tuple[int, Lesson]]:
         for segment in list(self._segments):

@@ -30,6 +30,7 @@ class OnlineService:
         return _answer(requests, context, self._begin_prediction, self._finish_prediction)
 
     def _begin_training(self, serialised: bytes) -> tuple[Ticket, Lesson]:
+        self._worker.limits.check_request(len(serialised))
         request = TrainRequest.FromString(serialised)
         lesson = Lesson.of(request, serialised)
         if len(lesson.batch_id.encode()) > MAX_BATCH_ID_BYTES:
@@ -41,6 +42,7 @@ class OnlineService:
         return TrainReply(model_id=begun[0].replica.id, alone=self._worker.alone).SerializeToString()
 
     def _begin_prediction(self, serialised: bytes) -> tuple[Ticket, bool]:
+        self._worker.limits.check_request(len(serialised))
         request = PredictRequest.FromString(serialised)
         return self._worker.prepare(
             request.model, request.model_id, codec.read_examples(request.examples)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from mixwell_cluster.logs import about
 from mixwell_core import container
-from mixwell_core.errors import Conflict, DamagedData, Overloaded, Unavailable
+from mixwell_core.errors import Conflict, DamagedData, LimitExceeded, Overloaded, Unavailable
 from mixwell_core.examples import Answers
 from mixwell_core.models import Changes, Mixable, blank_model, model_of, read_changes
 from mixwell_core.spec import EVICT_ABOVE, Limits, ModelSpec
@@ -57,6 +57,9 @@ class Replica:
         self._model = blank_model(self.spec)
         self.prepare = self._model.prepare
         self._protocol = threading.RLock()  # for the steps of a mix, which take long
+        self._learning = (
+            threading.Lock()
+        )  # keeps training out while the model is read at length, but not predicting
         self._lock = threading.Lock()  # for the model, which calls wait for
         self._next_position, self._last_position = home.first_position, 0
         self._batch_ids: OrderedDict[str, None] = OrderedDict()
@@ -85,7 +88,7 @@ class Replica:
     # Traffic
 
     def train(self, lesson: Lesson, batch: Any) -> None:
-        with self._lock:
+        with self._learning, self._lock:
             if lesson.batch_id in self._batch_ids:
                 return
             self._require_ready()
@@ -99,8 +102,14 @@ class Replica:
             if lesson.examples.rows:
                 self._next_position += 1
                 self.journal.append(self._next_position, lesson)
+                try:
+                    self._learn(self._next_position, lesson, batch)
+                except Exception as error:
+                    self.journal.retract()  # or every replay would fail on it too
+                    if isinstance(error, MemoryError):
+                        raise LimitExceeded("the machine has too little memory to learn this batch") from None
+                    raise
                 self._remember(lesson.batch_id)
-                self._learn(self._next_position, lesson, batch)
 
     def _learn(self, position: int, lesson: Lesson, batch: Any) -> None:
         self._is_bare = False
@@ -163,7 +172,7 @@ class Replica:
             if self.commit.version != base.version:
                 raise Conflict(f"version {base.version} is no longer the base")
             if self._sealed is None or self._sealed.round != round_:
-                with self._lock:
+                with self._learning:
                     position = Position(
                         batch=self._last_position, examples=self._own(base).examples + self.unmixed
                     )
@@ -230,7 +239,7 @@ class Replica:
 
     def checkpoint_if_due(self) -> None:
         with self._protocol:
-            if not self._closed and not self._damage and self._shelf.wants_checkpoint():
+            if self.ready and self._shelf.wants_checkpoint():
                 self._shelf.checkpoint(self._base())
 
     def close(self, *, destroy: bool = False) -> None:
@@ -246,8 +255,8 @@ class Replica:
     def _apply(self, staged: _Staged) -> None:
         commit, sealed = staged.commit, self._sealed
         own = self._own(commit)
-        self._staged = None  # if keeping it fails, a peer's copy will do
-        self._shelf.keep_staged(commit.version)
+        self._shelf.keep_staged(commit.version)  # if the disk refuses, the next `hear` tries again
+        self._staged = None
         with self._lock:
             if self._replayed and sealed and sealed.round == commit.round and sealed.position == own:
                 self._model.apply(staged.changes, sealed.changes)
@@ -263,6 +272,7 @@ class Replica:
 
     def _move_to(self, commit: Commit, unmixed: int) -> None:
         self.commit, self.unmixed, self._sealed = commit, unmixed, None
+        self._latest_round = commit.round  # rounds compete only for the next version
         if self._staged and self._staged.commit.version <= commit.version:
             self._staged = None
 
@@ -284,7 +294,7 @@ class Replica:
         self.ready = self._replayed = True
 
     def _base(self) -> Stored:
-        with self._lock:
+        with self._learning:
             whole = self._model.whole_base()
         return Stored(self.commit, whole.to_bytes())
 
@@ -304,7 +314,8 @@ class Replica:
 
     def _require_ready(self) -> None:
         if not self.ready:
-            cause = self._damage or f"it has version {self.commit.version} of {self.newest.version}"
+            behind = f"it has version {self.commit.version} of {self.newest.version}"
+            cause = (self._damage or behind) if self.is_behind else "it is learning its journal again"
             raise Unavailable(
                 f"{self._worker_id} is catching up on the model {self.identity.name!r}: {cause}"
             )

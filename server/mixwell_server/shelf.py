@@ -88,7 +88,10 @@ class FolderShelf(Shelf):
         _write(self._staged, merge)
 
     def keep_staged(self, version: int) -> None:
-        files.rename(self._staged, self._merge(version))
+        kept = self._merge(version)
+        files.rename(
+            self._staged if self._staged.exists() else kept, kept
+        )  # an earlier try may have got half-way
 
     def wants_checkpoint(self) -> bool:
         """Once the merges outweigh it a few times, so that checkpoints cost less than the merges do."""

@@ -90,10 +90,10 @@ class Worker:
         self.has_unmixed.set()
         self._become(Member.STATE_DRAINING)
         deadline = time.monotonic() + seconds
-        while any(holding.replica.has_uncovered_batches for holding in self.holdings.all()):
+        while not self.holdings.are_safe_without_this_worker():
             if time.monotonic() > deadline:
                 return False
-            time.sleep(0.01)
+            time.sleep(0.02)
         self.home.mark_drained()
         try:
             self.registry.delete(path_to(ROSTER, self.member.id))
@@ -141,7 +141,4 @@ class Worker:
                     f"row {run_of(examples.cells.offsets, cell)}, field {field!r}: "
                     f"the text has {sizes[cell]:,} bytes, and the limit is {self.limits.text_bytes:,}"
                 )
-        if examples.nbytes > self.limits.batch_bytes:
-            raise LimitExceeded(
-                f"the batch has {examples.nbytes:,} bytes, and the limit is {self.limits.batch_bytes:,}"
-            )
+        self.limits.check_request(examples.nbytes)

@@ -268,3 +268,63 @@ def test_status(mw):
     status = mw.status()
     assert status.workers and all(worker.state == "ready" for worker in status.workers)
     assert status.leader in status.coordinators and not status.absent_workers
+
+
+@pytest.mark.parametrize("count", [2, 3, 10])
+def test_one_example_of_each_label_is_enough(mw, name, count):
+    words = [f"word{number}" for number in range(count)]
+    mw.classifier(name).train(words, range(count))
+    assert mw.model(name).mix() and mw.model(name).predict(words).tolist() == list(range(count))
+
+
+def test_a_stream_is_read_on_the_callers_thread_and_may_reuse_its_arrays(mw, name):
+    X, y = blobs(6000)
+    caller, (rows, labels) = threading.current_thread(), (X[:200].copy(), y[:200].copy())
+
+    def chunks():
+        for start in range(0, 6000, 200):
+            assert threading.current_thread() is caller
+            rows[:], labels[:] = 0, 9
+            rows[:], labels[:] = X[start : start + 200], y[start : start + 200]
+            yield rows, labels
+            rows[:] = np.roll(rows, 1, axis=1)
+
+    clf = mw.classifier(name)
+    clf.train_stream(chunks())
+    assert (clf.predict(X) == y).mean() > 0.99
+
+
+def test_ctrl_c_says_what_was_learnt_and_leaves_the_model_usable(mw, name):
+    def chunks():
+        yield from [(["a", "b"], [1, 2])] * 5
+        raise KeyboardInterrupt
+
+    clf = mw.classifier(name)
+    with pytest.raises(KeyboardInterrupt, match=r"rows 0 to \d were learnt"):
+        clf.train_stream(chunks())
+    assert clf.predict_one("a") == 1
+
+
+def test_a_value_means_the_same_as_a_number_and_as_text(mw, name):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"zip": pd.Categorical(random.integers(6, size=2000)), "amount": random.normal(size=2000)}
+    )
+    table["band"] = pd.cut(table["amount"], 3)
+    reg = mw.regressor(name)
+    reg.train(table, table["zip"].astype(int) % 2 + table["amount"])
+    head = table[:20]
+    for form in head.to_dict("records"), head.astype(str), head.astype({"zip": float}):
+        np.testing.assert_allclose(reg.predict(form), reg.predict(head), atol=1e-4)
+    assert reg.predict_one({"zip": 1, "amount": "n/a"}) == reg.predict_one({"zip": "1"})
+
+
+def test_data_in_time_order_is_learnt_as_well_by_several_workers(mw, name):
+    X, y = rents(17_000)
+    X["day"], y = np.arange(17_000) // 24, y + np.arange(17_000) / 40
+    errors = []
+    with mixwell.connect() as alone:
+        for reg in alone.regressor(name), mw.regressor(name):
+            reg.train(X, y)
+            errors.append(np.abs(reg.predict(X[-2000:]) - y[-2000:]).mean())
+    assert errors[1] < 1.5 * errors[0]

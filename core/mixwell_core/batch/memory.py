@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from mixwell_core.errors import StorageFailure
+from mixwell_core.host import machine_memory
 
 _SMALL_BYTES = 1 << 14  # not worth the book-keeping
 _BLOCKS_SHARE = 0.7  # the rest of the budget is for the process itself, messages in flight and scratch
@@ -25,11 +26,7 @@ _LINE_BYTES = 64  # arrays start on a cache line, so that no vector straddles tw
 
 def default_budget() -> int:
     """Half of the machine's memory, or of the container's."""
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    limit = Path("/sys/fs/cgroup/memory.max")
-    if limit.exists() and (text := limit.read_text().strip()).isdigit():
-        total = min(total, int(text))
-    return total // 2
+    return machine_memory() // 2
 
 
 class _Segment:

@@ -50,7 +50,7 @@ class Diff:
     tally: Annotated[np.ndarray, np.float64, 1]
     # What every replica does to the base after it has applied a merge.
     deleted_labels: list[Label] = field(default_factory=list)
-    room: int = 2**62  # the features that fit within the tightest memory limit
+    byte_limit: int = 2**62  # the tightest among the workers
 
     @property
     def examples(self) -> int:
@@ -62,7 +62,7 @@ class Diff:
             "labels": self.labels,
             "widths": self.widths,
         }
-        meta |= {"deleted_labels": self.deleted_labels, "room": self.room}
+        meta |= {"deleted_labels": self.deleted_labels, "byte_limit": self.byte_limit}
         return container.pack(CONTENT, meta, {name: getattr(self, name) for name in _ARRAYS})
 
     @staticmethod
@@ -79,7 +79,7 @@ class Diff:
                 (array_width, sparse_width),
                 **cast(dict[str, Any], arrays),
             )
-            diff.deleted_labels, diff.room = list(meta["deleted_labels"]), int(meta["room"])
+            diff.deleted_labels, diff.byte_limit = list(meta["deleted_labels"]), int(meta["byte_limit"])
             diff._check()
         except (Error, KeyError, TypeError, ValueError, OverflowError) as error:
             raise DamagedData(f"{source} is malformed: {error}") from None
@@ -98,7 +98,7 @@ class Diff:
         confident = has_variances(Rule.of(self.spec).method)
         sound = {
             "ids": features > 0 and self.ids[0] == BIAS_ID,
-            "room": self.room > 0,
+            "byte_limit": self.byte_limit > 0,
             "tally": len(self.tally) == tally.SIZE
             and _within(self.tally[: tally.SUMS], 0, 1e300)
             and _within(self.tally[[tally.SCORED, tally.HITS, tally.EVICTED]], 0, _LARGEST_COUNT)

@@ -137,10 +137,12 @@ def merge(diffs: Sequence[Diff], edit: LabelEdit = NO_EDIT) -> Diff:
     merged_moments = _merge_moments(
         columns, len(column_ids), joined("moments").ravel(), joined("base_moments").ravel()
     )
+    # Before the first mix a worker may accept an array of a stray width. The majority's stands.
+    array_width = max(diffs, key=lambda diff: (diff.widths[0] > 0, diff.examples)).widths[0]
     return Diff(
         diffs[0].spec,
         list(slot_of),
-        (max(diff.widths[0] for diff in diffs), max(diff.widths[1] for diff in diffs)),
+        (array_width, max(diff.widths[1] for diff in diffs)),
         label_counts,
         ids,
         np.add.reduceat(joined("seen")[members], group_offsets[:-1]),
@@ -151,5 +153,5 @@ def merge(diffs: Sequence[Diff], edit: LabelEdit = NO_EDIT) -> Diff:
         np.zeros_like(merged_moments),
         tally.merged([diff.tally for diff in diffs]),
         list(edit.delete),
-        min(diff.room for diff in diffs),
+        min(diff.byte_limit for diff in diffs),
     )

@@ -18,7 +18,6 @@ from mixwell_core.online.vectoriser import Prepared, Vectoriser
 from mixwell_core.spec import EVICT_ABOVE, Limits, ModelSpec
 
 MAX_SCORES = 1 << 26  # in the answer to one batch
-_MOST_OVERSHOOT = 2  # times the memory limit, by one batch and until the next mix
 _NO_SLOTS, _NO_NUMBERS, _NO_WEIGHTS = np.empty(0, np.int64), np.empty((0, 4)), frozen([], np.float32)
 
 
@@ -57,15 +56,15 @@ class Model:
     def seal(self, limits: Limits | None = None) -> Diff:
         diff = self.state.seal()
         if limits is not None:
-            diff.room = max(limits.model_bytes * self.state.names.count // self.memory_bytes, 1)
+            diff.byte_limit = limits.model_bytes
         return diff
 
     def apply(self, merged: Diff, sealed: Diff | None = None) -> None:
         self.state.apply(merged, sealed)
         if merged.deleted_labels:
             pruning.delete_labels(self.state, merged.deleted_labels)
-        if self.state.names.count > EVICT_ABOVE * merged.room:
-            pruning.evict(self.state, merged.room)
+        if self.memory_bytes > EVICT_ABOVE * merged.byte_limit:
+            pruning.evict(self.state, merged.byte_limit)
 
     def whole_base(self) -> Diff:
         return self.state.whole_base()
@@ -89,9 +88,10 @@ class Model:
         if new_labels:
             self._check_labels(len(state.labels) + new_labels, limits)
         if (size := state.memory_bytes(len(batch.ids), new_labels)) > limits.model_bytes:
-            if self.memory_bytes > limits.model_bytes:
+            # Only a mix makes room, and only a batch brings one about.
+            if self.memory_bytes > limits.model_bytes and self.examples > state.base.seen[0]:
                 raise Overloaded("the model is at its memory limit until the next mix drops features")
-            if size > _MOST_OVERSHOOT * limits.model_bytes:
+            if size - self.memory_bytes > limits.model_bytes:
                 raise LimitExceeded(
                     f"this one batch could take the model far past its limit of {limits.model_bytes:,} bytes"
                 )

@@ -27,6 +27,9 @@ class Names:
         self._offsets[self.count : count + 1] = start + names.offsets
         self.count = count
 
+    def bytes_of(self, rows: np.ndarray) -> int:
+        return int((self._offsets[rows + 1] - self._offsets[rows]).sum()) + 8 * len(rows)
+
     def ending_in(self, byte: int) -> np.ndarray:
         return np.flatnonzero(self._utf8[self._offsets[1 : self.count + 1] - 1] == byte)
 

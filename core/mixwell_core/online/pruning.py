@@ -18,10 +18,13 @@ def delete_labels(state: State, labels: Sequence[Label]) -> None:
         _compact(state, kept)
 
 
-def evict(state: State, room: int) -> None:
-    """If the base nears `room` features, drop the rarest, and among equally rare ones those with the least weight."""
+def evict(state: State, byte_limit: int) -> None:
+    """If the base nears the limit, drop its rarest features, and among equally rare ones those with the least weight."""
     count, base, current = state.names.count, state.base, state.current
     rows = np.flatnonzero(base.seen[1:count]) + 1
+    labels, columns_used = np.count_nonzero(base.label_counts), np.count_nonzero(base.moments.any(axis=1))
+    size = state.bytes_for(len(rows) + 1, int(labels), int(columns_used)) + state.names.bytes_of(rows)
+    room = len(rows) * byte_limit // size
     if len(rows) > EVICT_ABOVE * room:
         weight = np.abs(base.table(base.weights.means)[rows]).max(axis=1)
         doomed = rows[np.lexsort((state.features.ids[rows], weight, base.seen[rows]))][
@@ -37,7 +40,7 @@ def evict(state: State, room: int) -> None:
         base.moments[columns[columns > 0]] = current.moments[columns[columns > 0]] = 0
         for layer in base, current:
             layer.tally[tally.EVICTED] += len(doomed)
-    if count > room or len(rows) > EVICT_ABOVE * room:
+    if state.memory_bytes() > byte_limit or len(rows) > EVICT_ABOVE * room:
         _compact(state, state.labels)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mixwell_core.examples import Label, Strings, frozen, label_order
 from mixwell_core.features.ids import Index, positions_of
+from mixwell_core.features.moments import MOMENT_COUNT
 from mixwell_core.features.parse import BIAS_ID, BIAS_NAME
 from mixwell_core.features.strings import take_strings
 from mixwell_core.online import exchange, tally
@@ -16,6 +17,7 @@ from mixwell_core.online.rules import Rule, has_variances
 from mixwell_core.spec import ModelSpec
 
 _INDEX_BYTES = 24  # for each feature: its id and, on average, its share of the slots
+_COLUMN_BYTES = 2 * 8 * MOMENT_COUNT
 
 
 class State:
@@ -44,9 +46,12 @@ class State:
         return max(len(self.labels), 1)
 
     def memory_bytes(self, new_features: int = 0, new_labels: int = 0) -> int:
-        row_bytes = 2 * self.current.row_bytes(len(self.labels) + new_labels) + _INDEX_BYTES
-        moment_bytes = 2 * self.current.moments[0].nbytes * self.columns.size.item()
-        return (self.names.count + new_features) * row_bytes + self.names.nbytes + moment_bytes
+        rows, labels = self.names.count + new_features, len(self.labels) + new_labels
+        return self.bytes_for(rows, labels, self.columns.size.item()) + self.names.nbytes
+
+    def bytes_for(self, rows: int, labels: int, columns: int) -> int:
+        """Both layers and the index, without the names."""
+        return rows * (2 * self.current.row_bytes(labels) + _INDEX_BYTES) + columns * _COLUMN_BYTES
 
     def fit(self, layer: Layer) -> None:
         layer.fit(self.names.count, self.columns.size.item(), len(self.labels))
@@ -132,7 +137,10 @@ class State:
         tally.apply(merged.tally, None if sealed is None else sealed.tally, base.tally, current.tally)
         for layer in base, current:
             _count(layer, rows, slots, merged, 1)
-            layer.widths = (max(layer.widths[0], merged.widths[0]), max(layer.widths[1], merged.widths[1]))
+            layer.widths = (
+                base.widths[0] or merged.widths[0] or layer.widths[0],
+                max(layer.widths[1], merged.widths[1]),
+            )
 
     def _locate(self, diff: Diff) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, columns and label slots of a diff's entries, which are made where they are new."""
