@@ -19,7 +19,7 @@ def delete_labels(state: State, labels: Sequence[Label]) -> None:
 
 
 def evict(state: State, byte_limit: int) -> None:
-    """If the base nears the limit, drop its rarest features, and among equally rare ones those with the least weight."""
+    """If the base nears the limit, drop its rarest features; among equally rare ones, those that weigh least."""
     count, base, current = state.names.count, state.base, state.current
     rows = np.flatnonzero(base.seen[1:count]) + 1
     labels, columns_used = np.count_nonzero(base.label_counts), np.count_nonzero(base.moments.any(axis=1))
