@@ -121,6 +121,10 @@ AGAINST_EMBEDDED = {
         lambda: [m.astype(np.float32) for m in inputs.uniform_pair(15, -7)],
     ),
     "rmat20x": ("R-MAT scale 20 × dense, 256 columns", lambda: (inputs.rmat(20), dense(2**20, 256))),
+    "moved": (
+        "The same, with a dense operand that must first cross the network",
+        lambda: (inputs.rmat(20), lambda mw: mw.generate(2**20, 256)),  # a large result has no second copy
+    ),
     "dense5k": ("Dense 5,120", lambda: (dense(5120, 5120), dense(5120, 5120, seed=1))),
     "names": AGAINST_PEERS["names"][:2],
     "vectors": AGAINST_PEERS["vectors"][:2],
@@ -163,7 +167,7 @@ def against_peers(chosen):
 
 
 def seconds_in_place(mw, operands):
-    handles = [mw.put(operand) for operand in operands]
+    handles = [operand(mw) if callable(operand) else mw.put(operand) for operand in operands]
     times = [best_seconds(lambda: run(mw, handles).delete(), 1) for _ in range(4)]
     for handle in handles:
         handle.delete()
