@@ -65,7 +65,7 @@ class Vectoriser:
                 batch = self.prepare(converted)
         current = self._state.current
         rows, columns = self._locate(batch, learn)
-        if not learn and (converted := self._converted(batch, rows)):
+        if not learn and (converted := self._retyped(batch, rows)):
             batch = self.prepare(converted)
             rows, columns = self._locate(batch, False)
         parsed, dense = self._block(batch, rows, columns, learn)
@@ -93,7 +93,7 @@ class Vectoriser:
         used = vector.rows[entries].astype(np.int64)
         return [BIAS_NAME] * (0 in used) + as_list(batch.spell(used[used > 0])), vector.values[entries]
 
-    def _converted(self, batch: Extract, rows: np.ndarray) -> Fields | None:
+    def _retyped(self, batch: Extract, rows: np.ndarray) -> Fields | None:
         examples = batch.examples
         if isinstance(batch, RuledExtract) or isinstance(examples, Sparse) or examples.layout > Layout.TABLE:
             return None
