@@ -33,6 +33,7 @@ check-compose: $(VENV)/has-test
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks.online
+	$(BIN)/python -m benchmarks.batch
 
 # Generated code refuses to load on a protobuf older than its generator, so that is the oldest we support.
 stubs: $(VENV)/protoc/bin/python
