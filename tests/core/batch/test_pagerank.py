@@ -73,7 +73,7 @@ def test_a_fixed_count_is_so_many_power_steps():
 def test_the_default_needs_fewer_sweeps_and_a_warm_start_fewer_still():
     graph = rings(1000)
     power, fast = (run_job("pagerank", {"graph": graph}, solver=solver) for solver in ("power", None))
-    assert fast["iterations"] < power["iterations"] / 3
+    assert fast["iterations"] < power["iterations"] / 5
     warm = run_job("pagerank", {"graph": graph}, {"start": 7 * fast["scores"]}, tol=1e-7)
     assert warm["iterations"] == 1 and warm["converged"]
 

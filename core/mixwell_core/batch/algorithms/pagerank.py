@@ -7,10 +7,11 @@ which gives the next r: the graph is read as it is stored and never transposed. 
 such vectors by d, x + r is within d · ‖r‖₁ / (1 − d) of the answer, and that bound is the stopping rule.
 
 `power` is exactly that sweep. `anderson` lets a node pass on at once what it got earlier in the sweep
-(Gauss-Seidel), and starts each sweep from the mixture of recent iterates that has the least residual
+(Gauss-Seidel), and starts sweeps from the mixture of recent iterates that has the least residual
 (Anderson, "Iterative procedures for nonlinear integral equations", 1965).
 """
 
+import itertools
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -31,6 +32,8 @@ from mixwell_core.batch.worker import Here
 from mixwell_core.errors import InvalidInput
 
 MIXED_ITERATES = 4
+PASSES_PER_MIXTURE = 2  # mixing after every pass saves fewer than it costs
+_FEW_CROSSINGS = 0.25  # of the links
 _LINKS_PER_THREAD = 1 << 16  # fewer are not worth a thread
 _LINKS_PER_NODE = 4  # a node's own vectors cost a sweep about as much as this many links
 
@@ -85,8 +88,8 @@ def prepare(
     depth: int,
     teleport: np.ndarray | None,
     start: np.ndarray | None,
-) -> tuple[Ref, Ref, np.ndarray, int]:
-    """Returns the worker's state, its outgoing box, its count of in-links, and a node with bad weights."""
+) -> tuple[Ref, Ref, np.ndarray, int, int]:
+    """Returns the state, the outgoing box, in-link counts, how many links stay in their lane, and a bad node."""
     shards = [as_sparse(block) for block in blocks]
     size, own = shards[0].columns, sum(map(len, shards))
     lanes = _cut_into_lanes(here, shards, firsts, flags)
@@ -96,6 +99,11 @@ def prepare(
         return in_links, max((links.weigh_links(*piece.links, in_links) for piece in lane), default=-1)
 
     counts, unusable = zip(*here.parallel(weigh, lanes), strict=True)
+    staying = sum(
+        int(in_links[piece.first :][: piece.stop - piece.start].sum())
+        for in_links, lane in zip(counts, lanes, strict=True)
+        for piece in lane
+    )
     nodes = _Nodes(
         lanes,
         here.zeros((len(lanes), size), np.float64),
@@ -105,24 +113,34 @@ def prepare(
         np.broadcast_to(1 / size, own) if teleport is None else teleport,
     )
     nodes.residuals[0] = nodes.teleport if start is None else start
-    return here.keep(nodes), here.keep(nodes.boxes[0]), sum(counts[1:], counts[0]), max(unusable)
+    return here.keep(nodes), here.keep(nodes.boxes[0]), sum(counts[1:], counts[0]), staying, max(unusable)
 
 
 @step
-def sweep(here: Here, nodes: _Nodes, mixture: np.ndarray, slot: int, damping: float, in_order: bool) -> float:
-    """Make iterate `slot` by a sweep from a mixture of the earlier ones. Returns what followed no link."""
+def sweep(
+    here: Here, nodes: _Nodes, mixture: np.ndarray | None, slot: int, damping: float, passes: int
+) -> float:
+    """Sweep iterate `slot`, or a mixture of the iterates into that slot. Returns what followed no link.
+
+    It makes so many Gauss-Seidel `passes`, or with 0 a power step.
+    """
     for start, stop in nodes.foreign:
         nodes.boxes[0, start:stop] = 0
 
     def sweep_lane(lane: int) -> float:
         teleported = 0.0
         for piece in nodes.lanes[lane]:
-            if len(mixture) > 1 or slot:
+            if mixture is not None:
                 links.combine(nodes.ranks, mixture, slot, piece.start, piece.stop)
                 links.combine(nodes.residuals, mixture, slot, piece.start, piece.stop)
             own = slot, slice(piece.start, piece.stop)
-            vectors = nodes.residuals[own], nodes.ranks[own], nodes.boxes[lane]
-            teleported += links.push(*piece.links, damping, in_order, *vectors)
+            residual, ranks = nodes.residuals[own], nodes.ranks[own]
+            for number in range(max(passes, 1)):
+                if number:  # what is left to pass on is in the box
+                    residual.fill(0)
+                teleported += links.push(
+                    *piece.links, damping, passes > 0, residual, ranks, nodes.boxes[lane]
+                )
         return teleported
 
     teleported = sum(here.parallel(sweep_lane, range(len(nodes.lanes))))
@@ -205,10 +223,11 @@ class _Iteration:
             blocks, firsts = [shard for shard, _, _ in shards], [start for start, _ in own]
             flags = options.self_links, options.weighted
             tasks.append((worker, prepare, [blocks, firsts, foreign, flags, depth, *parts]))
-        self._nodes, boxes, counts, unusable = zip(*run.call(tasks), strict=True)
+        self._nodes, boxes, counts, staying, unusable = zip(*run.call(tasks), strict=True)
         if max(unusable) >= 0:
             raise _unusable(max(unusable))
         self.in_links = sum(counts[1:], counts[0])
+        self.crossing = 1 - sum(staying) / max(self.in_links.sum(), 1)
         self._arrivals = Each([self._sent_to(index, boxes) for index in range(len(boxes))])
 
     def _sent_to(self, index: int, boxes: tuple[Ref, ...]) -> list[tuple[int, Ref]]:
@@ -219,8 +238,10 @@ class _Iteration:
             (offset, box.rows(*span)) for offset, span in zip(offsets, own, strict=False) for box in others
         ]
 
-    def advance(self, mixture: np.ndarray, slot: int, count: int, first: bool, in_order: bool) -> np.ndarray:
-        teleported = self._run.sum(sweep, self._nodes, mixture, slot, self._damping, in_order)
+    def advance(
+        self, mixture: np.ndarray | None, slot: int, count: int, first: bool, passes: int
+    ) -> np.ndarray:
+        teleported = self._run.sum(sweep, self._nodes, mixture, slot, self._damping, passes)
         return self._run.sum(collect, self._nodes, self._arrivals, teleported, slot, count, first)
 
     def total(self, slot: int) -> float:
@@ -297,22 +318,25 @@ def pagerank(
     depth, d = MIXED_ITERATES if accelerated else 1, options.damping
     state = _Iteration(run, graph, options, depth, [_distribution(personalization), _distribution(start)])
 
-    products, mixture, total, mixing = np.zeros((depth, depth)), np.ones(1), 1.0, accelerated
-    sweeps = 0
-    while True:
-        slot, count = sweeps % depth, min(sweeps + 1, depth)
-        sums = state.advance(mixture, slot, count, not sweeps, accelerated and sweeps > 0)
-        sweeps += 1
+    products, total, mixing = np.zeros((depth, depth)), 1.0, accelerated
+    slot, count = 0, 1
+    # Where few links cross between threads or workers, a second pass gains as much without an exchange.
+    passes = PASSES_PER_MIXTURE if state.crossing < _FEW_CROSSINGS else 1
+    for sweeps in itertools.count():
+        mixture = None
+        if mixing and sweeps and (sweeps - 1) % (PASSES_PER_MIXTURE // passes) == 0:
+            mixture = _least_residual(products[:count, :count])
+            slot, count = (slot + 1) % depth, min(count + 1, depth)
+        sums = state.advance(mixture, slot, count, not sweeps, passes if accelerated and sweeps else 0)
+        products[slot, :count] = products[:count, slot] = sums[:-1]
         bound = sums[-1] * d / (1 - d)
-        if bound / total <= options.tol and accelerated:  # Gauss-Seidel lets Σx drift from 1
-            total = state.total(slot)
-        history.add(bound / abs(total), partial(state.saved, slot))
+        if accelerated and bound / total <= options.tol:  # Gauss-Seidel lets Σx drift from 1
+            total = abs(state.total(slot))
+        history.add(bound / total, partial(state.saved, slot))
         if history.exhausted or (history.converged and not options.iterations):
             break
         # Mixing has no guarantee, so it ends for good if it falls behind the one that plain sweeps have.
         mixing = mixing and sums[-1] <= 100 * d**sweeps
-        products[slot, :count] = products[:count, slot] = sums[:-1]
-        mixture = _least_residual(products[:count, :count]) if mixing else np.eye(count)[slot]
     return {
         "scores": state.scores(slot),
         "in_links": state.in_links,

@@ -80,11 +80,18 @@ def gather(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, f: np.ndar
                 s3 = multiply_add(a, load(f, at + 3 * step), s3)
             for offset, sums in enumerate((s0, s1, s2, s3)):
                 store(b, row * width + c + offset * step, sums)
-        for c in range(wide, width, step):
-            sums = filled(f, 0)
+        for c in range(wide, width - step, 2 * step):
+            s0 = s1 = filled(f, 0)
             for p in range(indptr[row], indptr[row + 1]):
-                sums = multiply_add(splat(data[p]), load(f, indices[p] * width + c), sums)
-            store(b, row * width + c, sums)
+                a, at = splat(data[p]), indices[p] * width + c
+                s0, s1 = multiply_add(a, load(f, at), s0), multiply_add(a, load(f, at + step), s1)
+            store(b, row * width + c, s0)
+            store(b, row * width + c + step, s1)
+        if width % (2 * step):
+            s0 = filled(f, 0)
+            for p in range(indptr[row], indptr[row + 1]):
+                s0 = multiply_add(splat(data[p]), load(f, (indices[p] + 1) * width - step), s0)
+            store(b, (row + 1) * width - step, s0)
 
 
 @kernel

@@ -11,7 +11,7 @@ from mixwell_core.intrinsics import prefetch
 from mixwell_core.jit import kernel, reordered_kernel
 
 _TILE = 1024  # of a vector that is read several times, so much stays in the first-level cache
-_AHEAD: Any = np.uint32(48)  # links
+_AHEAD: Any = np.uint32(160)  # links
 
 
 @reordered_kernel
@@ -31,6 +31,15 @@ def weigh_links(
     Where its links weigh the same, even[i] is set and the share is that of a link: `push` reads no weights.
     Counts each link at its target. Returns the first node whose weights are unusable, or -1.
     """
+    unlike = 0
+    for p in range(indptr[0], indptr[-1]):
+        unlike += weights[p] != 1
+    if self_links and not unlike:  # most graphs: two plain loops do
+        for p in range(indptr[0], indptr[-1]):
+            in_links[indices[p]] += 1
+        for i in range(len(shares)):
+            shares[i], even[i] = 1 / (indptr[i + 1] - indptr[i]) if indptr[i + 1] > indptr[i] else 0.0, True
+        return -1
     for i in range(len(shares)):
         start, stop = indptr[i], indptr[i + 1]
         total, links, unequal, negative = 0.0, 0, 0, 0

@@ -1,9 +1,9 @@
 """Non-negative matrix factorisation: minimise ‖A − WH‖² over W ≥ 0 and H ≥ 0.
 
 A is sharded along its longer side, transposed first if it is wide, so that only the short factor travels.
-Below, A ≈ L · Sᵀ: each shard keeps its rows of the long factor L, and the driver keeps the short factor S.
-A round broadcasts S; each shard updates its rows of L and returns its part of AᵀL and LᵀL, from which the
-driver updates S. They also give the error, ‖A‖² − 2⟨AᵀL, S⟩ + ⟨LᵀL, SᵀS⟩, so WH is never formed.
+Below, A ≈ L · Sᵀ. Each shard keeps its rows of the long factor L, and updates a share of the short factor S.
+In one round the shards gather S, update L, and make their parts of AᵀL. In the next each sums its share of AᵀL
+and updates S there. The driver sees only LᵀL, SᵀS and the error, ‖A‖² − 2⟨AᵀL, S⟩ + ⟨LᵀL, SᵀS⟩: WH is never formed.
 
 `mu` is from Lee and Seung, "Algorithms for non-negative matrix factorization" (2001). `hals` minimises over
 one component at a time, with the extrapolation of Ang and Gillis, "Accelerating nonnegative matrix
@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from mixwell_core.batch.algorithms.nmf.starts import nndsvd, random_start
-from mixwell_core.batch.algorithms.nmf.state import Factors, gram_of
+from mixwell_core.batch.algorithms.nmf.starts import start_by_svd, start_randomly
+from mixwell_core.batch.algorithms.nmf.state import Factors, gram_of, one_shard_each
 from mixwell_core.batch.algorithms.transpose import transposed
 from mixwell_core.batch.blas import serial_blas
 from mixwell_core.batch.blocks import Block, Csr
@@ -114,12 +114,11 @@ class _Problem:
         typical = math.sqrt(self.total / math.prod(a.shape) / options.rank)  # such factors have A's mean
         if self.given:
             state.set_long(self.given[0], self.given[0])
-            short = self.given[1]
+            state.set_short(self.given[1], self.given[1])
         elif options.init == "random" or number:
-            short = random_start(run, a, state.shards, options.rank, seed, typical)
+            start_randomly(state, seed, typical)
         else:  # a multiplicative update never leaves zero
-            short = nndsvd(run, a, state.shards, options.rank, seed, 0.1 * typical * (options.solver == "mu"))
-        state.set_short(short, short)
+            start_by_svd(state, seed, math.sqrt(self.squares), 0.1 * typical * (options.solver == "mu"))
         return state
 
     def descend(self, part: tuple[int, int], earlier: list[float]) -> tuple[Factors, History]:
@@ -144,15 +143,18 @@ class _Problem:
             if options.solver == "hals":
                 state.update_long(sweeps[0], momentum.value if history.values else 0.0)
                 state.update_short(sweeps[1], momentum.value if history.values else 0.0)
+            elif self.wide:  # H comes first
+                state.update_long(MULTIPLICATIVE)
+                state.update_short(MULTIPLICATIVE)
             else:
-                for update in (state.update_long, state.update_short)[:: 1 if self.wide else -1]:  # H, then W
-                    update(MULTIPLICATIVE)
-                state.plain[:] = state.short
-            error = math.sqrt(max(1 - state.explained() / self.squares, 0))
+                state.update_short(MULTIPLICATIVE)
+                state.update_long(MULTIPLICATIVE)
+                state.update_short(KEEP)
+            error = math.sqrt(max(1 - state.explained / self.squares, 0))
             improved = not history.values or error <= history.values[-1]
             momentum.adapt(improved)
             if not improved:
-                state.short[:] = state.plain
+                state.drop_extrapolation()
             distance = 0.0 if error < resolution else _stall([*history.values[-_STALL_WINDOW:], error])
             history.add(error, saved, distance if options.tol else math.inf)
         return state, history
@@ -163,14 +165,15 @@ class _Problem:
         cheap = self.a.nnz <= _SMALL_ENTRIES and options.solver == "hals"
         starts = 1 if self.given else options.starts or (_STARTS_IF_SMALL if cheap else 1)
         errors: list[float] = list(self.run.resume["earlier"]) if self.run.resume else []
-        best = None
+        best: tuple[Factors, History] | None = None
         while len(errors) < starts:
             state, history = self.descend((len(errors), starts), errors)
             if history.values[-1] < min(errors, default=math.inf) * (1 - _SAME_MINIMUM):
-                self.run.free(best[0].shards if best else [])
+                if best:
+                    best[0].free()
                 best = state, history
             else:
-                self.run.free(state.shards)
+                state.free()
             errors.append(history.values[-1])
             if not options.starts and (len(_at_best(errors)) > 1 or not history.converged):
                 break
@@ -194,13 +197,12 @@ def nmf(
         _checked_sums(run, w, "the start w")
         _checked_sums(run, h, "the start h")
         given = (transposed(run, h), run.gather(w)) if wide else (w, run.gather(h).T)
-    problem = _Problem(run, options, transposed(run, a) if wide else a, wide, total, squares, given)
+    problem = _Problem(
+        run, options, one_shard_each(run, transposed(run, a) if wide else a), wide, total, squares, given
+    )
     state, history = problem.best_descent()
-    long, short = state.long(), state.plain[:, : options.rank]
-    if wide:
-        w, h = run.place(np.ascontiguousarray(short)), transposed(run, long)
-    else:
-        w, h = long, run.place(np.ascontiguousarray(short.T))
+    long, short = state.factor("long"), state.factor("short_plain")
+    w, h = (short, transposed(run, long)) if wide else (long, transposed(run, short))
     h = replace(a, shards=h.shards)  # with the vocabulary, if there is one
     return {"w": w, "h": h, "error": history.values[-1], "solver": options.solver, **history.results()}
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from mixwell_core.batch.algorithms.nmf.state import Rows, attach, set_long, update_long
+from mixwell_core.batch.algorithms.nmf.state import Factors, Rows, set_long
+from mixwell_core.batch.blas import serial_blas
 from mixwell_core.batch.blocks import Block
 from mixwell_core.batch.kernels import factors
 from mixwell_core.batch.kernels.factors import PRODUCT, padded
 from mixwell_core.batch.registry import step
-from mixwell_core.batch.run import Each, Run
-from mixwell_core.batch.sharded import Ref, Sharded
+from mixwell_core.batch.run import Each
 from mixwell_core.batch.worker import Here
 
 _SUBSPACE_ROUNDS = 5
@@ -26,12 +26,50 @@ def randomise(here: Here, rows: Rows, first: int, rank: int, seed: list[int], sc
     set_long(here, rows, values, values)
 
 
-def random_start(
-    run: Run, a: Sharded, shards: list[Ref], rank: int, seed: list[int], mean: float
-) -> np.ndarray:
-    """Sets L and returns S."""
-    run.map(randomise, shards, Each(a.cuts), rank, seed, 2 * mean)
-    return 2 * mean * _uniform(seed, 1, 0, (a.shape[1], rank))
+def start_randomly(state: Factors, seed: list[int], mean: float) -> None:
+    state.run.map(randomise, state.shards, Each(state.a.cuts), state.rank, seed, 2 * mean)
+    short = 2 * mean * _uniform(seed, 1, 0, (state.a.shape[1], state.rank))
+    state.set_short(short, short)
+
+
+@step
+def draw_basis(here: Here, rows: Rows, width: int, seed: list[int], norm: float) -> None:
+    rows.short[rows.own, :width] = _uniform(seed, 1, rows.own.start, (len(rows.short_plain), width)) - 0.5
+    rows.short[rows.own] /= norm
+
+
+@step
+def take_product(here: Here, rows: Rows, arrivals: list[np.ndarray]) -> np.ndarray:
+    """Keep AᵀL as the plain S. Returns its Gram matrix in float64, for it squares the singular values twice."""
+    rows.short_plain[:] = product = rows.product(arrivals, slice(None)).astype(np.float64, copy=False)
+    with serial_blas():
+        return product.T @ product
+
+
+@step
+def rotate(here: Here, rows: Rows, rotation: np.ndarray) -> None:
+    with serial_blas():
+        np.matmul(rows.short_plain, rotation, out=rows.short[rows.own])
+
+
+def _singular_vectors(target: Factors, seed: list[int], norm: float) -> tuple[np.ndarray, np.ndarray]:
+    """A's leading singular values and right vectors, by subspace iteration with S as the basis. ‖A‖ is `norm`."""
+    run, width = target.run, min(target.rank + _SPARE_DIRECTIONS, target.a.shape[1])
+    state = Factors(run, target.a, width)
+    run.map(draw_basis, state.shards, width, seed, norm)
+    for _ in range(_SUBSPACE_ROUNDS - 1):
+        state.update_long(PRODUCT)
+        squares, rotation = np.linalg.eigh(run.sum(take_product, state.shards, state.arrivals) / norm**2)
+        # Orthogonal columns of length 1 / ‖A‖, and zero ones for the directions that A lacks.
+        present = squares > 1e-15 * squares[-1]
+        run.map(rotate, state.shards, rotation * present / (norm**2 * np.sqrt(np.where(present, squares, 1))))
+    state.rank = state.long_gram.shape[1]  # the rotations have spread the basis over the padding too
+    state.update_long(PRODUCT)
+    basis = run.gather(state.factor("short"))
+    state.free()
+    squares, rotation = np.linalg.eigh(state.long_gram)
+    leading = np.argsort(-squares)[: target.rank]
+    return norm * np.sqrt(np.maximum(squares[leading], 0)), basis @ (norm * rotation[:, leading])
 
 
 @step
@@ -42,10 +80,11 @@ def project(here: Here, rows: Rows, directions: np.ndarray) -> np.ndarray:
     def project_range(part: tuple[slice, Block]) -> np.ndarray:
         span, block = part
         factors.multiply(block, directions, rows.long[span])
-        positive = np.maximum(rows.long[span], 0, out=rows.plain[span])
+        positive = np.maximum(rows.long[span], 0, out=rows.long_plain[span])
         return np.einsum("ij,ij->j", positive, positive).astype(np.float64)
 
-    return np.sum(here.parallel(project_range, rows.ranges), axis=0)
+    with serial_blas():
+        return np.sum(here.parallel(project_range, rows.ranges), axis=0)
 
 
 @step
@@ -53,43 +92,20 @@ def rectify(here: Here, rows: Rows, scales: np.ndarray, floor: float) -> None:
     rows.long *= padded(scales[None], rows.long.dtype)
     np.maximum(rows.long, 0, out=rows.long)
     rows.long[:, : len(scales)] += floor
-    rows.plain[:] = rows.long
+    rows.long_plain[:] = rows.long
 
 
-def _singular_vectors(run: Run, a: Sharded, rank: int, seed: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """A's leading singular values and right vectors, by subspace iteration from a random start."""
-    width = min(rank + _SPARE_DIRECTIONS, a.shape[1])
-    shards = run.map(attach, a.shards, width)
-    product = _uniform(seed, 1, 0, (a.shape[1], width)) - 0.5
-    for _ in range(_SUBSPACE_ROUNDS):
-        basis = padded(_orthonormal(product[:, :width]), a.dtype)
-        unused = np.zeros((basis.shape[1],) * 2, a.dtype)
-        product, gram = run.sum(update_long, shards, basis, unused, width, PRODUCT, 0.0)
-    run.free(shards)
-    squares, rotation = np.linalg.eigh(gram[:width, :width])
-    leading = np.argsort(-squares)[:rank]
-    return np.sqrt(np.maximum(squares[leading], 0)), basis[:, :width] @ rotation[:, leading]
+def start_by_svd(state: Factors, seed: list[int], norm: float, floor: float) -> None:
+    """Start each component as the larger of the positive and negative parts of a singular pair, plus `floor`.
 
-
-def _orthonormal(columns: np.ndarray) -> np.ndarray:
-    """A basis of the columns' span, with zero columns for the directions that they lack."""
-    columns = columns / np.float64(np.abs(columns).max())
-    squares, rotation = np.linalg.eigh(columns.T @ columns)
-    present = squares > 1e-15 * squares[-1]
-    return columns @ (rotation * present / np.sqrt(np.where(present, squares, 1)))
-
-
-def nndsvd(run: Run, a: Sharded, shards: list[Ref], rank: int, seed: list[int], floor: float) -> np.ndarray:
-    """Start each component as the larger of the positive and negative parts of a singular pair.
-
-    From Boutsidis and Gallopoulos, "SVD based initialization" (2008). Sets L and returns S.
+    This is NNDSVD, from Boutsidis and Gallopoulos, "SVD based initialization" (2008).
     """
-    values, right = _singular_vectors(run, a, rank, seed)
-    positive = run.sum(project, shards, right)[:rank]
+    values, right = _singular_vectors(state, seed, norm)
+    positive = state.run.sum(project, state.shards, right)[: state.rank]
     long_norms = np.sqrt([positive, np.maximum(values**2 - positive, 0)])
     short_norms = np.linalg.norm([np.maximum(right, 0), np.minimum(right, 0)], axis=1)
-    side = np.argmax(long_norms * short_norms, axis=0), np.arange(rank)
-    tiny = 1e-9 * values[0]
-    balance, signs = np.sqrt((long_norms[side] + tiny) / (short_norms[side] + 1e-9)), 1 - 2 * side[0]
-    run.map(rectify, shards, signs / balance, floor)
-    return np.maximum(right * (signs * balance), 0) + floor
+    side = np.argmax(long_norms * short_norms, axis=0), np.arange(state.rank)
+    balance, signs = np.sqrt((long_norms[side] + 1e-9 * norm) / (short_norms[side] + 1e-9)), 1 - 2 * side[0]
+    state.run.map(rectify, state.shards, signs / balance, floor)
+    short = np.maximum(right * (signs * balance), 0) + floor
+    state.set_short(short, short)

@@ -1,126 +1,206 @@
-"""The two factors of A ≈ L · Sᵀ, and the round that updates them."""
+"""The two factors of A ≈ L · Sᵀ on the workers, and the rounds that update them."""
 
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from mixwell_core.batch.blas import serial_blas
-from mixwell_core.batch.blocks import Block, Csr, row_cuts, stored_entries
+from mixwell_core.batch.blocks import Block, Csr, even_cuts, row_cuts, stored_entries, weighted_cuts
 from mixwell_core.batch.kernels import factors
-from mixwell_core.batch.kernels.factors import padded
 from mixwell_core.batch.registry import step
 from mixwell_core.batch.run import Each, Run
 from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.batch.worker import Here
 
-_WORK_PER_THREAD = 1 << 19  # entries times rank
+_WORK_PER_THREAD = 1 << 19  # multiplications
 
 
 @dataclass
 class Rows:
-    """A shard of A with its rows of L, and room for each thread's part of AᵀL."""
+    """A shard of A with its rows of L, and the rows of S that it updates. A `plain` factor is not extrapolated."""
 
-    ranges: list[tuple[slice, Block]]
+    ranges: list[tuple[slice, Block]]  # one for each thread
     long: np.ndarray
-    plain: np.ndarray  # L before it was extrapolated
-    products: np.ndarray
+    long_plain: np.ndarray
+    products: np.ndarray  # each thread's part of AᵀL
+    own: slice
+    short: np.ndarray  # all of S
+    short_plain: np.ndarray  # its own rows only
+
+    def product(self, arrivals: list[np.ndarray], span: slice) -> np.ndarray:
+        """Some of its own rows of AᵀL, given the other shards' parts of them."""
+        return reduce(np.add, [part[span] for part in (*self.products[:, self.own], *arrivals)])
 
 
-@step
-def attach(here: Here, block: Block, rank: int) -> Ref:
-    work = (stored_entries(block) + len(block) * rank) * rank
-    cuts = row_cuts(block, max(1, min(here.threads, work // _WORK_PER_THREAD)))
-    long, plain = (factors.blank(len(block), rank, block.dtype, here.zeros) for _ in range(2))
-    products = here.empty((len(cuts) - 1, block.shape[1], long.shape[1]), block.dtype)
-    return here.keep(Rows([(slice(a, b), block[a:b]) for a, b in pairwise(cuts)], long, plain, products))
-
-
-@step
-def update_long(
-    here: Here, rows: Rows, short: np.ndarray, g: np.ndarray, rank: int, rule: int, momentum: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Update L by `rule`, given S and G = SᵀS. Returns AᵀL and LᵀL."""
-    short = short if factors.is_padded(short) else padded(short, short.dtype)
-
-    def update_range(index: int) -> np.ndarray:
-        (span, block), product = rows.ranges[index], rows.products[index]
-        long, gram = rows.long[span], np.zeros(g.shape)
-        arguments = g, rank, rule, momentum, long, rows.plain[span]
-        if isinstance(block, Csr):
-            product.fill(0)
-            factors.sparse_pass(block.arrays, short, *arguments, product, gram)
-        else:
-            factors.update(block @ short, *arguments)
-            np.matmul(block.T, long, out=product)
-            factors.add_gram(long, gram)
-        return gram
-
-    with serial_blas():
-        grams = here.parallel(update_range, range(len(rows.ranges)))
-    return rows.products.sum(axis=0), np.sum(grams, axis=0)
-
-
-@step
-def set_long(here: Here, rows: Rows, long: np.ndarray, plain: np.ndarray) -> None:
-    rows.long[:, : long.shape[1]], rows.plain[:, : long.shape[1]] = long, plain
-
-
-@step
-def keep_long(here: Here, rows: Rows, rank: int, plain: bool) -> Ref:
-    return here.keep(here.memory.copy((rows.plain if plain else rows.long)[:, :rank]))
-
-
-class Factors:
-    """L on the workers and S here. The error belongs to `plain`, and `short` is the next S to send."""
-
-    def __init__(self, run: Run, a: Sharded, rank: int) -> None:
-        self._run, self._cuts, self._rank = run, a.cuts, rank
-        self.shards = run.map(attach, a.shards, rank)
-        self.short, self.plain = (factors.blank(a.shape[1], rank, a.dtype) for _ in range(2))
-
-    def set_short(self, short: np.ndarray, plain: np.ndarray) -> None:
-        self.short[:, : self._rank], self.plain[:, : self._rank] = short, plain
-
-    def set_long(self, long: Sharded, plain: Sharded) -> None:
-        workers = [shard.worker for shard in self.shards]
-        matching = (self._run.reshard(matrix, self._cuts, workers) for matrix in (long, plain))
-        self._run.map(set_long, self.shards, *(Each(matrix.shards) for matrix in matching))
-
-    def long(self, plain: bool = False) -> Sharded:
-        return Sharded.of(self._run.map(keep_long, self.shards, self._rank, plain))
-
-    def update_long(self, rule: int, momentum: float = 0.0) -> None:
-        g = gram_of(self.short).astype(self.short.dtype)
-        arguments = self.short, g, self._rank, rule, momentum
-        self._product, self._long_gram = self._run.sum(update_long, self.shards, *arguments)
-
-    def update_short(self, rule: int, momentum: float = 0.0) -> None:
-        g = self._long_gram.astype(self.short.dtype)
-        factors.update(self._product, g, self._rank, rule, momentum, self.short, self.plain)
-
-    def explained(self) -> float:
-        """‖A‖² − ‖A − LSᵀ‖²"""
-        return 2 * factors.inner(self._product, self.plain) - float(
-            (self._long_gram * gram_of(self.plain)).sum()
-        )
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.set_long(self._run.place(saved["long"]), self._run.place(saved["long_plain"]))
-        self.set_short(saved["short"], saved["plain"])
-
-    def saved(self) -> dict[str, np.ndarray]:
-        long, plain = self.long(), self.long(plain=True)
-        state = {"long": self._run.gather(long), "long_plain": self._run.gather(plain)}
-        self._run.free(long.shards + plain.shards)
-        return state | {
-            "short": self.short[:, : self._rank].copy(),
-            "plain": self.plain[:, : self._rank].copy(),
-        }
+def one_shard_each(run: Run, a: Sharded) -> Sharded:
+    """Every shard costs a copy of S, so a worker should not have several."""
+    if len(a.shards) <= len(run.workers):
+        return a
+    bounds = weighted_cuts(np.cumsum([0, *(shard.entries + 1 for shard in a.shards)]), len(run.workers))
+    return run.reshard(a, [a.cuts[bound] for bound in bounds], run.workers)
 
 
 def gram_of(factor: np.ndarray) -> np.ndarray:
     gram = np.zeros((factor.shape[1],) * 2)
     factors.add_gram(factor, gram)
     return gram
+
+
+def _threads(here: Here, work: int) -> int:
+    return max(1, min(here.threads, work // _WORK_PER_THREAD))
+
+
+@step
+def attach(here: Here, block: Block, rank: int, span: tuple[int, int]) -> list[Ref]:
+    """Returns the state, then what other shards fetch of it: its part of AᵀL, and its rows of S, also plain."""
+    cuts = row_cuts(block, _threads(here, (stored_entries(block) + len(block) * rank) * rank))
+    heights = len(block), len(block), block.shape[1], span[1] - span[0]
+    long, long_plain, short, short_plain = (factors.blank(n, rank, block.dtype, here.zeros) for n in heights)
+    products, own = here.empty((len(cuts) - 1, *short.shape), block.dtype), slice(*span)
+    rows = Rows(
+        [(slice(a, b), block[a:b]) for a, b in pairwise(cuts)],
+        long,
+        long_plain,
+        products,
+        own,
+        short,
+        short_plain,
+    )
+    return [here.keep(value) for value in (rows, products[0], short[own], short_plain)]
+
+
+@step
+def update_long(
+    here: Here,
+    rows: Rows,
+    parts: list[tuple[int, np.ndarray]],
+    g: np.ndarray,
+    rank: int,
+    rule: int,
+    momentum: float,
+) -> np.ndarray:
+    """Take in these parts of S, update L by `rule`, and make this shard's part of AᵀL. Returns LᵀL."""
+    for start, part in parts:
+        rows.short[start : start + len(part)] = part
+
+    def update_range(index: int) -> np.ndarray:
+        (span, block), product = rows.ranges[index], rows.products[index]
+        long, gram = rows.long[span], np.zeros(g.shape)
+        arguments = g, rank, rule, momentum, long, rows.long_plain[span]
+        if isinstance(block, Csr):
+            product.fill(0)
+            factors.sparse_pass(block.arrays, rows.short, *arguments, product, gram)
+        else:
+            factors.update(block @ rows.short, *arguments)
+            np.matmul(block.T, long, out=product)
+            factors.add_gram(long, gram)
+        return gram
+
+    with serial_blas():
+        grams = here.parallel(update_range, range(len(rows.ranges)))
+    for foreign in slice(rows.own.start), slice(rows.own.stop, None):
+        for product in rows.products[1:]:
+            rows.products[0, foreign] += product[foreign]
+    return np.sum(grams, axis=0)
+
+
+@step
+def update_short(
+    here: Here, rows: Rows, arrivals: list[np.ndarray], g: np.ndarray, rank: int, rule: int, momentum: float
+) -> tuple[Any, ...]:
+    """Update the shard's own rows of S. Returns their SᵀS, and of the plain ones SᵀS and ⟨AᵀL, S⟩."""
+
+    def update_range(bounds: tuple[int, int]) -> tuple[Any, ...]:
+        span = slice(*bounds)
+        product, short, plain = (
+            rows.product(arrivals, span),
+            rows.short[rows.own][span],
+            rows.short_plain[span],
+        )
+        factors.update(product, g, rank, rule, momentum, short, plain)
+        if rule <= 0:  # only HALS extrapolates
+            plain[:] = short
+        return gram_of(short), gram_of(plain), factors.inner(product, plain)
+
+    cuts = even_cuts(len(rows.short_plain), _threads(here, rows.short_plain.size * rank * 4))
+    return tuple(map(sum, zip(*here.parallel(update_range, pairwise(cuts)), strict=True)))
+
+
+@step
+def set_long(here: Here, rows: Rows, long: np.ndarray, plain: np.ndarray) -> None:
+    rows.long[:, : long.shape[1]], rows.long_plain[:, : long.shape[1]] = long, plain
+
+
+@step
+def set_short(here: Here, rows: Rows, short: np.ndarray, plain: np.ndarray) -> np.ndarray:
+    rows.short[rows.own, : short.shape[1]], rows.short_plain[:, : short.shape[1]] = short, plain
+    return gram_of(rows.short[rows.own])
+
+
+@step
+def keep_factor(here: Here, rows: Rows, name: str, rank: int) -> Ref:
+    factor = rows.short[rows.own] if name == "short" else vars(rows)[name]
+    return here.keep(here.memory.copy(factor[:, :rank]))
+
+
+class Factors:
+    """The driver's view. The error belongs to the extrapolated L and the plain S."""
+
+    def __init__(self, run: Run, a: Sharded, rank: int) -> None:
+        self.run, self.a, self.rank = run, a, rank
+        self._spans = spans = list(pairwise(even_cuts(a.shape[1], len(a.shards))))
+        self._kept = run.map(attach, a.shards, rank, Each(spans))
+        self.shards, products, shorts, plains = map(list, zip(*self._kept, strict=True))
+        others = [[j for j in range(len(spans)) if j != i] for i in range(len(spans))]
+        self.arrivals = Each(
+            [[products[j].rows(*span) for j in js] for span, js in zip(spans, others, strict=True)]
+        )
+        self._extrapolated = Each([[(spans[j][0], shorts[j]) for j in js] for js in others])
+        self._plain = [(span[0], plain) for span, plain in zip(spans, plains, strict=True)]
+        self._next_short: Any = self._extrapolated
+        self.short_gram = self.long_gram = self._plain_gram = np.zeros((shorts[0].shape[1],) * 2)
+        self.explained = 0.0  # ‖A‖² − ‖A − LSᵀ‖², after `update_short`
+
+    def set_short(self, short: np.ndarray, plain: np.ndarray) -> None:
+        parts = (Each([factor[a:b] for a, b in self._spans]) for factor in (short, plain))
+        self.short_gram = self.run.sum(set_short, self.shards, *parts)
+
+    def set_long(self, long: Sharded, plain: Sharded) -> None:
+        workers = [shard.worker for shard in self.shards]
+        matching = (self.run.reshard(matrix, self.a.cuts, workers) for matrix in (long, plain))
+        self.run.map(set_long, self.shards, *(Each(matrix.shards) for matrix in matching))
+
+    def factor(self, name: str) -> Sharded:
+        return Sharded.of(self.run.map(keep_factor, self.shards, name, self.rank))
+
+    def update_long(self, rule: int, momentum: float = 0.0) -> None:
+        g = self.short_gram.astype(self.a.dtype)
+        self.long_gram = self.run.sum(
+            update_long, self.shards, self._next_short, g, self.rank, rule, momentum
+        )
+        self._next_short = self._extrapolated
+
+    def update_short(self, rule: int, momentum: float = 0.0) -> None:
+        arguments = self.arrivals, self.long_gram.astype(self.a.dtype), self.rank, rule, momentum
+        self.short_gram, self._plain_gram, inner = self.run.sum(update_short, self.shards, *arguments)
+        self.explained = 2 * inner - float((self.long_gram * self._plain_gram).sum())
+
+    def drop_extrapolation(self) -> None:
+        """Go on from the plain S."""
+        self._next_short, self.short_gram = self._plain, self._plain_gram
+
+    def saved(self) -> dict[str, np.ndarray]:
+        copies = {name: self.factor(name) for name in ("long", "long_plain", "short", "short_plain")}
+        state = {name: self.run.gather(copy) for name, copy in copies.items()}
+        self.run.free([shard for copy in copies.values() for shard in copy.shards])
+        return state | ({"short": state["short_plain"]} if self._next_short is self._plain else {})
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.set_long(self.run.place(saved["long"]), self.run.place(saved["long_plain"]))
+        self.set_short(saved["short"], saved["short_plain"])
+
+    def free(self) -> None:
+        self.run.free([ref for refs in self._kept for ref in refs])

@@ -3,6 +3,7 @@
 Each shard keeps f = Kβ for its examples. A round broadcasts the examples whose β has just changed; each shard
 computes their kernel values, updates f, and offers its worst violators. The driver solves the dual on the
 worst of all, with the rest fixed. Half of them want β raised and half lowered, so that they can trade.
+The last set's examples that are strictly within their bounds stay in it: else the rounds would undo each other.
 """
 
 import math
@@ -40,6 +41,23 @@ class _Examples:
     beta: np.ndarray
     f: np.ndarray  # Kβ without the bias
     pulls: np.ndarray
+
+
+@dataclass
+class _Set:
+    """Examples that the driver has."""
+
+    numbers: np.ndarray
+    pulls: np.ndarray
+    rows: Block
+
+    def part(self, places: np.ndarray) -> "_Set":
+        return _Set(self.numbers[places], self.pulls[places], take_rows(self.rows, places))
+
+    @staticmethod
+    def joined(sets: list["_Set"]) -> "_Set":
+        numbers, pulls = np.concatenate([s.numbers for s in sets]), np.concatenate([s.pulls for s in sets])
+        return _Set(numbers, pulls, stack_rows([s.rows for s in sets]))
 
 
 @step
@@ -114,34 +132,36 @@ def solve(
         for numbers in np.array_split(support, len(support) // PANEL + 1):
             rows = with_type(fetch_rows(run, x, numbers), dtype)
             run.map(advance, shards, function, [numbers, rows, beta[numbers], beta[numbers]], 0.0)
-    total = float(beta.sum())
+    total, free = float(beta.sum()), None
     while True:
-        duals, gaps, offered, pulls, blocks = zip(
-            *run.map(advance, shards, function, moved, bias * total), strict=True
-        )
-        history.add(relative_gap(sum(duals), sum(gaps)), lambda: {"beta": beta.copy(), **solved()})
-        chosen = _strongest(np.concatenate(pulls), PANEL)
-        if history.over or not len(chosen):
+        replies = run.map(advance, shards, function, moved, bias * total)
+        dual, gap = (sum(reply[part] for reply in replies) for part in (0, 1))
+        history.add(relative_gap(dual, gap), lambda: {"beta": beta.copy(), **solved()})
+        offered = _Set.joined([_Set(*reply[2:]) for reply in replies])
+        if history.over or not len(offered.numbers):
             run.free(shards)
-            return Solution.of(beta, sum(duals), history)
-        numbers, rows = np.concatenate(offered)[chosen], take_rows(stack_rows(blocks), chosen)
-        ends = y[numbers] * costs[numbers]
-        bounds = np.minimum(ends, 0), np.maximum(ends, 0)
-        new = _improve(problems, rows, beta[numbers], np.concatenate(pulls)[chosen], *bounds)
-        changed = np.flatnonzero(new != beta[numbers])
-        numbers, new = numbers[changed], new[changed]
-        moved = [numbers, take_rows(rows, changed), new, new - beta[numbers]]
-        beta[numbers], total = new, total + float(moved[-1].sum())
+            return Solution.of(beta, dual, history)
+        chosen = offered.part(_strongest(offered.pulls, PANEL))
+        if free:
+            chosen = _Set.joined(
+                [chosen, free.part(np.flatnonzero(~np.isin(free.numbers, chosen.numbers))[:PANEL])]
+            )
+        old, ends = beta[chosen.numbers], y[chosen.numbers] * costs[chosen.numbers]
+        new = _improve(problems, chosen, old, np.minimum(ends, 0), np.maximum(ends, 0))
+        free, changed = chosen.part(np.flatnonzero((new != 0) & (new != ends))), np.flatnonzero(new != old)
+        moved = [chosen.numbers[changed], take_rows(chosen.rows, changed), new[changed], (new - old)[changed]]
+        beta[chosen.numbers], total = new, total + float((new - old).sum())
 
 
 def _improve(
-    problems: Problems, rows: Block, beta: np.ndarray, pulls: np.ndarray, low: np.ndarray, high: np.ndarray
+    problems: Problems, chosen: _Set, beta: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> np.ndarray:
-    """A working set's new β."""
-    panel, count = Panel(problems.function, rows), len(rows)
-    r, least, most = vectors = np.zeros((3, panel.width), rows.dtype)
-    vectors[:, :count] = pulls, low - beta, high - beta
-    k = panel.values(rows, squared_norms(rows))
+    """A working set's new β. Its pulls are brought up to date."""
+    panel, count = Panel(problems.function, chosen.rows), len(beta)
+    r, least, most = vectors = np.zeros((3, panel.width), panel.dtype)
+    vectors[:, :count] = chosen.pulls, low - beta, high - beta
+    k = panel.values(chosen.rows, squared_norms(chosen.rows))
     change = ascent.solve_working_set(k, problems.options.bias, r, least, most, _SHRINK, _STEPS)[:count]
+    chosen.pulls[:] = r[:count]
     inside = np.clip(beta + change, low, high)
     return np.where(change == least[:count], low, np.where(change == most[:count], high, inside))
