@@ -14,8 +14,7 @@ RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp mixwell \
     && /tmp/uv/bin/uv pip install --quiet --no-cache --python /opt/mixwell \
         --requirements /src/pyproject.toml --constraints /src/constraints.txt \
     && rm -r /tmp/uv \
-    && find /opt/mixwell -type d -name tests -prune -exec rm -r {} + \
-    && python3 -m compileall -q -j 0 /opt/mixwell
+    && python3 -m compileall -q -j 0 -x /tests/ /opt/mixwell
 
 # Kernels are compiled for the processor that builds the image. Another kind compiles its own at the first start.
 COPY . /src

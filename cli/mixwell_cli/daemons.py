@@ -12,7 +12,7 @@ import typer
 
 from mixwell_cli.allocator import tune_allocator
 from mixwell_cli.options import configured, option
-from mixwell_core.errors import InvalidInput
+from mixwell_core.errors import Conflict, InvalidInput
 
 if TYPE_CHECKING:
     from mixwell_cli.nodes import Node, NodeSettings
@@ -72,15 +72,12 @@ def _serve(
     from mixwell_cli.nodes import Node
     from mixwell_cluster.exposition import Exposition
     from mixwell_cluster.logs import log_to_stderr
-    from mixwell_cluster.web import DEFAULT_HTTP_PORT, WebServer
 
     tune_allocator()
     log_to_stderr(settings.log_level, as_json=settings.json_logs)
     announce = log.info if settings.json_logs else functools.partial(print, flush=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    usual_port = DEFAULT_HTTP_PORT if for_clients and settings.endpoint.port is None else 0
-    http_port = usual_port if settings.http_port is None else settings.http_port
-    with WebServer(settings.endpoint, http_port) as web, Node(settings) as node:
+    with _web_server(settings, for_clients) as web, Node(settings) as node:
         try:
             log.info("Starting %s. The first start compiles the kernels, which takes a while.", what)
             web.pages["/metrics"] = Exposition(node.samplers).page
@@ -100,6 +97,17 @@ def _serve(
             log.info("Stopping.")
     if not node.drained:
         raise typer.Exit(1)
+
+
+def _web_server(settings: "NodeSettings", for_clients: bool) -> "WebServer":
+    from mixwell_cluster.web import DEFAULT_HTTP_PORT, WebServer
+
+    if for_clients and settings.http_port is None and settings.endpoint.port is None:
+        with contextlib.suppress(
+            Conflict
+        ):  # a port that nobody asked for must not keep the daemon from starting
+            return WebServer(settings.endpoint, DEFAULT_HTTP_PORT)
+    return WebServer(settings.endpoint, settings.http_port or 0)
 
 
 def _dashboard(node: "Node", web: "WebServer") -> "Dashboard":
