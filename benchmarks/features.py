@@ -1,6 +1,6 @@
 """Feature rules beside scikit-learn and Vowpal Wabbit: `python -m benchmarks.features [CASE…]`.
 
-Each figure is one training pass from raw input, embedded, with the test accuracy in brackets.
+Each figure is one training pass from raw input, embedded unless it says otherwise, with the test accuracy.
 """
 
 import contextlib
@@ -75,14 +75,15 @@ def pairs(bench):
     words = [[" ".join(re.findall(r"\w+", post.lower())) for post in part] for part in (X, test[0])]
     lines = [f"{number[label]} | {post}\n" for label, post in zip(y, words[0], strict=True)]
     answers = [number[label] for label in test[1]]
-    peer = bench.wabbit(lines, [f"| {post}" for post in words[1]], answers, "--oaa 20 --ngram 2 -b 22")
-    compare(
-        "Words and their pairs",
-        bench.train(bench.embedded, X, y, test, features=Words(max_n=2)),
-        "VW",
-        peer,
-        None,
-    )
+    test_lines = [f"| {post}" for post in words[1]]
+    for way, mw, times in (
+        ("embedded", bench.embedded, 1),
+        ("proxy", bench.proxy, 1),
+        ("× 10, proxy", bench.proxy, 10),
+    ):
+        peer = bench.wabbit(lines, test_lines, answers, "--oaa 20 --ngram 2 -b 22", times)
+        ours = bench.train(mw, X * times, y * times, test, features=Words(max_n=2))
+        compare(f"Words and their pairs, {way}", ours, "VW", peer, None)
 
 
 def products(bench):
