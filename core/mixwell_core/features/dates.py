@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from mixwell_core.features.spec import Date
 from mixwell_core.features.strings import EMPTY, chained, concatenated, decimals
 
 _EARLIEST, _LATEST = -62135596800, 253402300799  # the years 1 to 9999
+_ALL_DIGITS = re.compile("(?:%[YymdHMS])+")  # formats of dates that arrive as numbers, such as 20240301
 _HAS_OFFSET = r"[T ][0-9:.]+(Z|[+-][0-9:]+)$"
 
 
@@ -21,7 +23,7 @@ def calendar_parts(rule: Date, values: Sheet, names: tuple[str, ...]) -> tuple[S
     import pyarrow as pa
 
     seconds = values.numbers.copy()
-    if rule.format and (is_number := ~np.isnan(seconds)).any():  # such as 20240301
+    if _ALL_DIGITS.fullmatch(rule.format or "") and (is_number := ~np.isnan(seconds)).any():
         numbers = values.where(is_number)
         digits = decimals(numbers.numbers.clip(-1e18, 1e18).astype(np.int64))
         seconds[is_number] = _parsed(rule, numbers._replace(texts=digits), names)

@@ -139,6 +139,7 @@ def test_dates_in_every_form(zone, moment):
         assert tokens(Date(parts=parts, zone=zone), {"at": form}) == expected
     rule = Date(parts=parts, zone=zone, format="%d/%m/%Y %H.%M")
     assert tokens(rule, {"at": f"{moment:%d/%m/%Y %H.%M}", "gap": ""}) == expected
+    assert tokens(rule, {"at": moment}) == expected
     assert (
         tokens(Date(parts=parts, zone=zone, format="%Y%m%d%H%M"), {"at": int(f"{moment:%Y%m%d%H%M}")})
         == expected
