@@ -114,3 +114,9 @@ def test_bad_input_for_a_rule_names_its_row_and_changes_nothing(mw, name):
     with pytest.raises(mixwell.InvalidInput, match=r"row 2, field 'sent': '2024-02-30' is not a date"):
         model.train([{"sent": f"2024-02-{day}"} for day in (28, 29, 30, 27)], [0, 1, 0, 1])
     assert model.info().examples == 0
+
+
+def test_features_show_a_mistyped_value_as_predicting_reads_it(mw, name):
+    model = mw.regressor(name, features="raw")
+    model.train([{"age": 30}, {"age": 40}], [1, 2])
+    assert model.features({"age": "41"}) == {"age": 41}

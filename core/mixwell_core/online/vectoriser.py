@@ -83,6 +83,8 @@ class Vectoriser:
         """The names and values of one example's features, as predicting weighs them, known to the model or not."""
         self.check(example)
         batch = self.prepare(self._converted(example) or example, dense=False)
+        if retyped := self._retyped(batch, positions_of(self._state.features, batch.ids, False)):
+            batch = self.prepare(retyped, dense=False)
         rows, slots = positions_of(self._state.features, batch.ids, False), np.arange(len(batch.ids))
         if isinstance(batch, RuledExtract):
             vector, _ = gather(self._by_term(batch, batch.parsed, rows, False), batch.slot_of, slots)
