@@ -86,6 +86,15 @@ def train(
     weight: Annotated[
         str | None, option("weight", "A column that says how many times each row counts.", metavar="COLUMN")
     ] = None,
+    shuffle: Annotated[
+        bool | None,
+        typer.Option(
+            "--shuffle/--no-shuffle",
+            help="Learn the rows in a random order. By default, only if they are sorted by their label.",
+            envvar="MIXWELL_SHUFFLE",
+            show_default=False,
+        ),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Teach a model the rows of a file. It is created if need be."""
@@ -111,7 +120,7 @@ def train(
         if examples.table:
             note_columns(examples.table, examples.label, examples.weight)
         _note_absent(examples)
-        rows = _learn(handle, examples, itertools.chain([first], chunks))
+        rows = _learn(handle, examples, itertools.chain([first], chunks), shuffle)
     note_skipped(examples.table)
     mixed = handle.mix()
     seconds = time.perf_counter() - started
@@ -150,8 +159,25 @@ def _check_classes(first: "Chunk") -> None:
         )
 
 
-def _learn(handle: "Classifier | Regressor", examples: "ExampleFile", chunks: Iterator["Chunk"]) -> int:
-    learnt = 0
+def _learn(
+    handle: "Classifier | Regressor", examples: "ExampleFile", chunks: Iterator["Chunk"], shuffle: bool | None
+) -> int:
+    from mixwell.readers import shuffling
+
+    learnt, order = 0, ""
+
+    def on_shuffle(is_last: bool) -> None:
+        nonlocal order
+        if not order:
+            why = "" if shuffle else ", because they are sorted by their label (--no-shuffle keeps the order)"
+            note(f"Shuffling the rows{why}.")
+            if not is_last:
+                size = f"{shuffling.BUFFER_BYTES >> 20} MiB"
+                note(f"Only {size} are shuffled at a time. For a better model, shuffle the whole file first.")
+        order = " in the shuffled order"
+
+    if shuffle is not False:
+        chunks = shuffling.in_learning_order(examples, chunks, bool(shuffle), on_shuffle)
     with _progress(f"Training {handle.name}", examples, lambda: _running_figure(handle.info())) as advance:
 
         def on_progress(rows: int) -> None:
@@ -165,14 +191,16 @@ def _learn(handle: "Classifier | Regressor", examples: "ExampleFile", chunks: It
             failure = error
         except KeyboardInterrupt:
             note(
-                f"Stopped. The first {learnt:,} rows were learnt, and the few batches under way may have been."
+                f"Stopped. The first {learnt:,} rows{order} were learnt, and perhaps the few batches under way."
             )
             raise
     if not learnt:
         raise failure
     with contextlib.suppress(Error):
         handle.mix()
-    raise type(failure)(f"{failure}. Rows count from 0, and a header, comment or empty line is no row")
+    # The reader fails only between two buffers, when all of the file's earlier rows are learnt.
+    order = "" if str(failure).startswith(examples.source.name) else order
+    raise type(failure)(f"{failure}. Rows count from 0{order}, and a header, comment or empty line is no row")
 
 
 def _note_absent(examples: "ExampleFile") -> None:

@@ -1,5 +1,6 @@
 """The `mixwell` command. Its modules import what they need inside their commands, so that --help is quick."""
 
+import io
 import os
 import sys
 
@@ -21,6 +22,8 @@ for module in learning, batch, iterative, demo, daemons, admin:
 
 def run() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # every fault that matters arrives as an error
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the terminal's encoding lacks
     try:
         app(prog_name="mixwell")
     except Error as error:

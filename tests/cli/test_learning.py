@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_iris
 from typer.testing import CliRunner
 
 import mixwell
@@ -83,6 +83,7 @@ def test_evaluation_of_a_classifier_agrees_with_scikit_learn(run, served, name, 
     monkeypatch.setattr(source, "BLOCK_BYTES", 20_000)
     X, y = blobs(600)
     served.classifier(name).train(X, y)
+    served.classifier(name).mix()
     y[::5], y[7] = 0, 9
     np.savetxt(tmp_path / "blobs.txt", np.c_[X, y])
     result = run("evaluate", name, tmp_path / "blobs.txt", "--label", "-1", "--json")
@@ -195,6 +196,37 @@ def test_a_jubatus_configuration(run, served, name, write):
     )
     assert served.model(name).info().spec.method == "pa"
     assert served.model(name).features({"x": 3}) == {"x@num": 3}
+
+
+@pytest.mark.parametrize("form", ["csv", "nested jsonl", "svmlight"])
+def test_a_file_sorted_by_its_label_is_shuffled(run, name, tmp_path, monkeypatch, form):
+    (X, y), path = load_iris(return_X_y=True), tmp_path / "iris"
+    if form == "csv":
+        pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(path, index=False)
+    elif form == "svmlight":
+        dump_svmlight_file(X, y, str(path))
+    else:
+        path.write_text(
+            "".join(json.dumps({"y": int(b), "x": a.tolist()}) + "\n" for a, b in zip(X, y, strict=True))
+        )
+    monkeypatch.setattr(source, "BLOCK_BYTES", int(0.7 * path.stat().st_size))
+    accuracy = {}
+    for model, options in (name, []), (f"{name}-kept", ["--no-shuffle"]):
+        result = run("train", model, path, "--label", "y", *options)
+        assert "Learnt 150 rows" in result.stdout and ("Shuffling" in result.stderr) == (not options)
+        accuracy[model] = json.loads(run("evaluate", model, path, "--label", "y", "--json").stdout)[
+            "accuracy"
+        ]
+    assert accuracy[name] > max(0.85, accuracy[f"{name}-kept"])
+
+
+def test_only_sorted_targets_are_shuffled(run, name, tmp_path):
+    table, rent = rents(1000)
+    table.assign(rent=rent).to_csv(path := tmp_path / "rents.csv", index=False)
+    assert "Shuffling" not in run("train", f"{name}-mixed", path, "--label", "rent", "--regression").stderr
+    table.assign(rent=rent).sort_values("rent").to_csv(path, index=False)
+    assert "Shuffling" in run("train", name, path, "--label", "rent", "--regression").stderr
+    assert json.loads(run("evaluate", name, path, "--label", "rent", "--json").stdout)["r2"] > 0.9
 
 
 def test_an_error_part_way_says_what_was_learnt(run, served, name, write, monkeypatch):

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 MISSING_TEXTS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL", "\\N"])
 MISSING_NUMBERS = MISSING_TEXTS | {*"na nan NAN null Null None none <NA> NaT ? - .".split()}  # noqa: SIM905
+_SHORT_BYTES = 128
 _DAYS = "%Y/%m/%d|%d.%m.%Y|%d/%m/%Y|%m/%d/%Y|%d-%m-%Y|%m-%d-%Y|%d %b %Y|%d %B %Y|%d-%b-%Y|%b %d, %Y|%B %d, %Y"
 _DATE_FORMATS = [day + time for day in _DAYS.split("|") for time in ("", " %H:%M", " %H:%M:%S")]
 _WITH_UNIT = re.compile(r"-?([$€£¥])\s?-?\d[\d.,\s]*|-?\d[\d.,\s]*?(?:\s?([$€£¥%])|\s([^\W\d]{1,3}))")
@@ -36,12 +38,11 @@ def present(texts: pa.Array, missing: Collection[str]) -> pa.Array:
     """Trimmed, with nulls for the missing values."""
     trimmed = pc.utf8_trim_whitespace(texts)
     is_missing = pc.is_in(trimmed, pa.array(sorted({"", *missing}), trimmed.type))
-    return pc.if_else(is_missing, None, trimmed) if pc.any(is_missing).as_py() else trimmed
+    return pc.if_else(is_missing, None, trimmed) if is_missing.true_count else trimmed
 
 
 def first_row(mask: pa.Array) -> int | None:
-    row = pc.index(mask, True).as_py()
-    return None if row < 0 else row
+    return pc.index(mask, True).as_py() if mask.true_count else None
 
 
 class Reading:
@@ -154,13 +155,13 @@ def _most(count: int, texts: pa.Array) -> bool:
     return 2 * count > len(texts) - texts.null_count
 
 
-def choose(
-    texts: pa.Array, decimals: Collection[str], date_format: str | None, *, numeric: bool
-) -> Reading | None:
+def choose(texts: pa.Array, decimals: str, date_format: str | None, *, numeric: bool) -> Reading | None:
     """The reading of a column with some `present` values, or None for text, which `numeric` rules out.
 
-    `decimals` are the marks that the file may use; the first is taken where the values allow only it.
+    `decimals` are the marks that the file may use; if its values fit both and differ, that is an error.
     """
+    if decimals == "." and not date_format and _are_plain_numbers(texts):
+        return Numbers(".") if numeric or not _has_codes(texts) else None
     probe = texts.drop_null()[:100].to_pylist()
     if date_format and 2 * sum(Dates(date_format).seconds(text) is not None for text in probe) > len(probe):
         return Dates(date_format)
@@ -180,7 +181,7 @@ def choose(
         odd = texts.filter(values.is_null()).drop_null().unique()
         if not _most(len(texts) - fewest, texts) or len(odd) > max(2, len(texts) // 20):
             return None
-        if isinstance(reading, Numbers) and pc.any(pc.match_substring_regex(texts, r"^0\d+$")).as_py():
+        if isinstance(reading, Numbers) and _has_codes(texts):
             return None
     for other, other_values in best[1:]:
         if (row := first_row(pc.and_(pc.not_equal(values, other_values), pc.is_finite(values)))) is not None:
@@ -193,10 +194,30 @@ def choose(
     return reading
 
 
-def are_fractions(texts: pa.Array) -> bool:
-    """Whether all are numbers, and some have a point. JSON's other strings are text, even if they are digits."""
+def _are_plain_numbers(texts: pa.Array) -> bool:
     try:
         texts.cast(pa.float64())
     except pa.ArrowInvalid:
         return False
-    return bool(pc.any(pc.match_substring(texts, ".")).as_py())
+    return True
+
+
+def _has_codes(texts: pa.Array) -> bool:
+    return pc.match_substring_regex(texts, r"^0\d+$").true_count > 0
+
+
+def are_fractions(texts: pa.Array) -> bool:
+    """Whether all are numbers, and some have a point. JSON's other strings are text, even if they are digits."""
+    return _are_plain_numbers(texts) and pc.match_substring(texts, ".").true_count > 0
+
+
+def composed(texts: pa.Array) -> pa.Array:
+    """A short text is a category, a label or an id, which loose accents or no-break spaces must not make two."""
+    short = pc.less_equal(pc.binary_length(texts), _SHORT_BYTES).fill_null(False)
+    if pc.all(pc.string_is_ascii(candidates := texts.filter(short)), min_count=0).as_py():
+        return texts
+    encoded = candidates.dictionary_encode()
+    spelt = [
+        unicodedata.normalize("NFC", text).replace("\xa0", " ") for text in encoded.dictionary.to_pylist()
+    ]
+    return pc.replace_with_mask(texts, short, pa.array(spelt, texts.type).take(encoded.indices))

@@ -34,6 +34,7 @@ class Delimited:
         self.has_header = layout.header is not None
         header = layout.header or [""] * layout.width
         self.names = [name or f"column {position}" for position, name in enumerate(header, 1)]
+        self._untyped = frozenset(self.names)
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise source.error(
                 f"line {layout.first_line - 1}", f"the header names {repeated[0]!r} more than once"
@@ -98,7 +99,7 @@ class Delimited:
             len(columns[0]),
             dict(zip(self.names, columns, strict=True)),
             lambda row: self._by_record(dialect, block).place(row),
-            self.names,
+            self._untyped,
         )
 
     def _columns(self, dialect: Dialect, data: bytes, numbers: Collection[str]) -> list[pa.Array] | None:
@@ -148,7 +149,7 @@ class Delimited:
             len(rows),
             dict(zip(self.names, columns, strict=False)),
             lambda row: f"line {lines[row]}",
-            self.names,
+            self._untyped,
             skipped=+Counter(comment=comments),
         )
 

@@ -122,7 +122,11 @@ def _tried(dialect: Dialect, sample: str) -> _Trial:
 
 
 def _numeric_columns(records: list[Record], width: int) -> list[bool]:
-    rows = [record.cells for record in records[:50] if record.cells and len(record.cells) == width]
+    rows = [
+        record.cells
+        for record in records[: 5 if width > 500 else 50]
+        if record.cells and len(record.cells) == width
+    ]
     columns = (
         [cell for cell in column if cell.strip() not in MISSING_NUMBERS] for column in zip(*rows, strict=True)
     )

@@ -48,6 +48,7 @@ class Source:
     def __init__(self, path: str | os.PathLike[str], options: ReadOptions | None = None) -> None:
         self.options = options or ReadOptions()
         self.name = "standard input" if path == "-" else os.fspath(path)
+        self.block_bytes = BLOCK_BYTES
         self._parts = contextlib.ExitStack()
         with self._reading():
             self._file = open(0 if path == "-" else path, "rb", closefd=path != "-")  # noqa: SIM115
@@ -136,10 +137,10 @@ class Source:
         """Some bytes, and whether they are the last."""
         with self._reading():
             if self.size is not None or self._bytes is not self._file:
-                return (whole := self._bytes.read(BLOCK_BYTES)), len(whole) < BLOCK_BYTES
+                return (whole := self._bytes.read(self.block_bytes)), len(whole) < self.block_bytes
             data = bytearray()
-            while len(data) < BLOCK_BYTES:
-                if not (more := self._file.read1(BLOCK_BYTES - len(data))):
+            while len(data) < self.block_bytes:
+                if not (more := self._file.read1(self.block_bytes - len(data))):
                     return bytes(data), True
                 data += more
                 if lines_so_far < _FEWEST_LINES:

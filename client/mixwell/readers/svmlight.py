@@ -42,13 +42,17 @@ def read_svmlight(
 ) -> tuple[scipy.sparse.csr_array, np.ndarray | None]:
     """The whole file."""
     blocks = list(svmlight_blocks(source, with_targets=with_targets))
-    width = max(block.matrix.shape[1] for block in blocks)
-    for block in blocks:
-        block.matrix.resize(block.matrix.shape[0], width)
-    matrix = scipy.sparse.vstack([block.matrix for block in blocks], format="csr")
+    matrix = stacked([block.matrix for block in blocks])
     return matrix, np.concatenate(
         [block.targets for block in blocks if block.targets is not None]
     ) if with_targets else None
+
+
+def stacked(matrices: list[scipy.sparse.csr_array]) -> scipy.sparse.csr_array:
+    width = max(matrix.shape[1] for matrix in matrices)
+    for matrix in matrices:
+        matrix.resize(matrix.shape[0], width)
+    return scipy.sparse.vstack(matrices, format="csr")
 
 
 def _parse(block: Block, first_index: int, with_targets: bool) -> SparseRows:

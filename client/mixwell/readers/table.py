@@ -72,6 +72,7 @@ class Table:
         else:
             raise InvalidInput(f"{source.name} has no rows")
         self.names = list(self._first.columns)
+        source.block_bytes *= min(1 + len(self.names) // 256, 8)  # each column of each block has a fixed cost
         self._kinds: dict[str, Kind] = {self.column(name, "--text"): "text" for name in self._options.text}
         self._kinds |= {self.column(name, "--number"): "number" for name in self._options.number}
         self._kinds |= {self.column(name, "--ignore"): "ignored" for name in self._options.ignore}
@@ -178,7 +179,7 @@ class Table:
         def decimals(texts: pa.Array) -> str:
             if self._options.decimal:
                 return self._options.decimal
-            if not pc.any(pc.match_substring(texts, ",")).as_py():
+            if not pc.match_substring(texts, ",").true_count:
                 delimiter = (
                     self._parser.layout.dialect.delimiter if isinstance(self._parser, Delimited) else ","
                 )
@@ -220,11 +221,20 @@ class Table:
             self.treatment[name] = "nested"
             return column
         is_text = column.type in (pa.string(), pa.large_string())
+
+        def text() -> pa.Array:
+            texts = column.cast(pa.string())
+            return (
+                cells.composed(cells.present(texts, missing_texts))
+                if untyped
+                else cells.present(texts, given or ())
+            )
+
         if kind == "text" or (kind is None and self._readings.get(name, True) is None):
             self._readings[name], self.treatment[name] = None, "text"
-            return cells.present(column.cast(pa.string()), missing_texts if untyped else given or ())
+            return text()
         if kind == "as is":
-            return cells.present(column, missing_texts if untyped else given or ()) if is_text else column
+            return text() if is_text else column
         if is_text and name not in self._readings:
             texts = cells.present(column, missing_numbers)
             if texts.null_count == len(texts):

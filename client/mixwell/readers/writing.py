@@ -32,7 +32,7 @@ def inert(cell: Any) -> Any:
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """The file changes only if the block ends well. A name that ends in .gz is compressed."""
     target = path.resolve()
-    is_device = target.exists() and not target.is_file()
+    is_device = path.exists() and not path.is_file()
     partial = path if is_device else target.with_name(f".{target.name}.{os.getpid()}.partial")
     with files.writing(path):
         try:

@@ -83,6 +83,7 @@ SAVED_OTHERWISE = {
     "typographic digits": CLEAN.replace("-2.25", "−２.25"),
     "units": CLEAN.replace("1234.5", "1234.5 m²").replace("2.25", "2.25 m²"),
     "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("2.25", "$2.25"),
+    "loose accents": CLEAN.replace("ü", "u\u0308").replace(" ", "\xa0"),
     "NA": CLEAN.replace(",,", ",NA,"),
     "question mark": CLEAN.replace(",,", ", ?,"),
     "blank rows": "\n" + CLEAN.replace("no\n", "no\n\n  \n,,,\n") + ",,,\n\n",
