@@ -75,14 +75,9 @@ def pairs(bench):
     words = [[" ".join(re.findall(r"\w+", post.lower())) for post in part] for part in (X, test[0])]
     lines = [f"{number[label]} | {post}\n" for label, post in zip(y, words[0], strict=True)]
     answers = [number[label] for label in test[1]]
-    test_lines = [f"| {post}" for post in words[1]]
-    for way, mw, times in (
-        ("embedded", bench.embedded, 1),
-        ("proxy", bench.proxy, 1),
-        ("× 10, proxy", bench.proxy, 10),
-    ):
-        peer = bench.wabbit(lines, test_lines, answers, "--oaa 20 --ngram 2 -b 22", times)
-        ours = bench.train(mw, X * times, y * times, test, features=Words(max_n=2))
+    peer = bench.wabbit(lines, [f"| {post}" for post in words[1]], answers, "--oaa 20 --ngram 2 -b 22")
+    for way, mw in ("embedded", bench.embedded), ("proxy", bench.proxy):
+        ours = bench.train(mw, X, y, test, features=Words(max_n=2))
         compare(f"Words and their pairs, {way}", ours, "VW", peer, None)
 
 
