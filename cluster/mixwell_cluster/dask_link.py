@@ -76,6 +76,8 @@ class DaskLinks:
                 if worker not in self.workers():
                     raise Unavailable(f"{worker} has left the Dask cluster")
         reply = self._outcome(call, worker)
+        if reply is None:  # how Dask answers an operation that it does not know
+            raise Unavailable(f"{worker} does not serve this connection")
         if "failure" in reply:
             raise from_failure(Failure.FromString(reply["failure"]))
         return _unpacked(reply["replies"], method.output_type, method.server_streaming)

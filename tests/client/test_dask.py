@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from distributed import Client
+from google.protobuf.empty_pb2 import Empty
 
 import mixwell
 from mixwell.batch import dask_arrays
+from mixwell_cluster.dask_link import DaskLinks
+from mixwell_proto.services import STEPS
 from tests.dask_cluster import dask_client
 from tests.processes import eventually
 
@@ -118,6 +121,12 @@ def test_a_job_survives_a_killed_dask_worker(client, mw):
     assert job.progress().attempts > 1
     client.wait_for_workers(2)  # the one that Dask starts in its place serves too
     assert mw.multiply(X, X.T, strategy="outer").job.bytes_moved > 0
+
+
+def test_a_worker_without_the_outpost_counts_as_unavailable(client):
+    links = DaskLinks(client, "not_installed")
+    with pytest.raises(mixwell.Unavailable, match="does not serve"):
+        links.stub(links.workers()[0], STEPS).offer(Empty())
 
 
 def test_wrong_uses(client, tmp_path):
