@@ -113,3 +113,18 @@ def test_bad_input():
         run_job("similarity", {"a": np.ones((2, 3)), "other": np.ones((2, 4))})
     with pytest.raises(InvalidInput, match="use max_distance"):
         run_job("similarity", {"a": np.ones((2, 3))}, metric="euclidean", min_score=1)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_small_distances_survive_a_column_of_timestamps(form):
+    random = np.random.default_rng(0)
+    rows = random.random((300, 40)) * (random.random((300, 40)) < 0.1)
+    rows[:, 0] = 1.7e9 + 3e7 * random.integers(0, 2, 300)
+    check(form(rows), metric="euclidean", top_k=2)
+    check(form(rows[:100]), form(rows[50:]), metric="euclidean", bound=0.4)
+
+
+def test_long_equal_rows_reach_a_cosine_of_one():
+    rows = sp.csr_array(np.random.default_rng(0).random((20, 60_000)) < 0.1, dtype=float)
+    found = run_job("similarity", {"a": sp.vstack([rows, rows], "csr")}, min_score=1)["matrix"]
+    assert found.indices.tolist() == [*range(20, 40), *range(20)]

@@ -15,7 +15,7 @@ from mixwell_core.jit import inlined, kernel
 NOBODY = np.uint32(2**32 - 1)
 SCAN_WIDTH = 64  # rows of scores and floors are padded to a multiple of this
 _COLUMNS_PER_PRODUCT_TO_SCAN = 24
-_ROUNDING = 2.0**-48
+_CANCELLED = 2.0**-22  # a squared distance below this part of the squared norms has lost too many digits
 
 
 class Heaps(NamedTuple):
@@ -85,6 +85,20 @@ def _add_products(left: tuple, index: tuple, i: int, scores: np.ndarray) -> int:
     return products
 
 
+@kernel
+def _squared_distance(dense: tuple, left: tuple, right: tuple, i: int, j: int) -> float:
+    """Of two rows, from their differences. The columns of their sparse parts must be sorted."""
+    total = 0.0
+    for column in range(dense[0].shape[1]):
+        total += (dense[0][i, column] - dense[1][j, column]) ** 2
+    p, p_end, q, q_end = left[0][i], left[0][i + 1], right[0][j], right[0][j + 1]
+    while p < p_end or q < q_end:
+        s, t = left[1][p] if p < p_end else NOBODY, right[1][q] if q < q_end else NOBODY
+        total += ((left[2][p] if s <= t else 0.0) - (right[2][q] if t <= s else 0.0)) ** 2
+        p, q = uint32(p + uint32(s <= t)), uint32(q + uint32(t <= s))
+    return total
+
+
 @inlined
 def _pick_by_scan(scores: np.ndarray, floor: float, floors: np.ndarray, clear: bool, picked: Listed) -> int:
     """Pick the columns whose score reaches this row's floor, or their own."""
@@ -127,6 +141,8 @@ def _pick_by_walk(
 def compare_rows(
     left: tuple,
     index: tuple,
+    right: tuple,
+    dense: tuple,
     ids: tuple,
     biases: tuple,
     start: int,
@@ -144,6 +160,7 @@ def compare_rows(
 
     score(i, j) = block[i − start, j] + the sparse products + both rows' biases. Unless `prefilled`,
     `block` is one row of zeros, and is left so. On the `diagonal` only j > i counts.
+    `index` is `right` transposed, and `dense` has both tiles' dense parts.
     Stops early if `listed` may fill up. Returns the next row and the number of pairs listed.
     """
     left_ids, right_ids = ids
@@ -155,10 +172,14 @@ def compare_rows(
         scores = block[i - start if prefilled else 0]
         products = _add_products(left, index, i, scores)
         if len(left_biases):
+            doubtful = 0
             for j in range(len(right_biases)):
                 bias = left_biases[i] + right_biases[j]
-                score = scores[j] + bias
-                scores[j] = score if score < bias * _ROUNDING else 0  # so that equal rows are at distance 0
+                scores[j] += bias
+                doubtful += scores[j] >= bias * _CANCELLED
+            for j in range(len(right_biases) if doubtful else 0):
+                if scores[j] >= (left_biases[i] + right_biases[j]) * _CANCELLED:
+                    scores[j] = _squared_distance(dense, left, right, i, j) / -2
         floor = left_heaps.floors[i]
         if may_walk and products * uint64(_COLUMNS_PER_PRODUCT_TO_SCAN) < uint64(len(scores)):
             count = _pick_by_walk(left, index, i, scores, floor, right_heaps.floors, picked)

@@ -20,6 +20,7 @@ from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.errors import InvalidInput
 
 _BYTES_PER_PAIR = 32  # listed, and then in the result
+_ROUNDING_OF_LONG_ROWS = 2.0**-40
 Tiles = list[tuple[int, int, Ref]]  # each after its range of rows
 Task = tuple[int, int, int]  # a right tile, and the first and count of the left tiles that it meets
 
@@ -40,7 +41,8 @@ def _goal(options: SimilarityOptions, form: Form, matrices: list[Sharded], signe
     # A pair that lies just on the bound must not be lost to rounding.
     if options.min_score is not None:
         low = max(low, options.min_score)
-        floor = float(np.clip(low - 8 * limits.eps * abs(low), limits.min, limits.max))
+        slack = max(8 * float(limits.eps), _ROUNDING_OF_LONG_ROWS)
+        floor = float(np.clip(low - slack * abs(low), limits.min, limits.max))
     if options.max_distance is not None:
         high = options.max_distance
         floor = max(-high * high / 2 * (1 + 8 * float(limits.eps)), floor)

@@ -83,14 +83,22 @@ class _Search:
                 while start < stop:
                     with self.locks[i]:
                         start, found = neighbours.compare_rows(
-                            *(left["rest"].arrays, index.arrays, ids, biases, start, stop),
-                            *(
-                                block[(start % len(block)) :],
-                                depth > 0,
-                                may_walk,
-                                goal["symmetric"] and i == j,
-                            ),
-                            *(self.heaps[i], own, picked, listed),
+                            left["rest"].arrays,
+                            index.arrays,
+                            right["rest"].arrays,
+                            (left["dense"], right["dense"]),
+                            ids,
+                            biases,
+                            start,
+                            stop,
+                            block[(start % len(block)) :],
+                            depth > 0,
+                            may_walk,
+                            goal["symmetric"] and i == j,
+                            self.heaps[i],
+                            own,
+                            picked,
+                            listed,
                         )
                     if found:
                         self._list(i, j, *(here.memory.copy(array[:found]) for array in listed))

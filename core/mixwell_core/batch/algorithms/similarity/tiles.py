@@ -126,6 +126,7 @@ def _tile(here: Here, rows: Any, first: int, form: Form, places: np.ndarray | No
         rest = Csr(*out, len(places))[:]
         squares = np.empty(0)
         if metric == "euclidean":
+            rest.to_scipy().sort_indices()
             squares = np.add.reduceat(np.square(rows.data, dtype=float), rows.indptr[live].astype(np.intp))
     return Tile(
         ids=(live + first).astype(np.uint32), dense=dense, rest=rest, biases=(squares / -2).astype(dtype)
