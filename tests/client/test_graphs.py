@@ -178,3 +178,9 @@ def test_real_graphs(mw, file, solver):
     path = shared(f"data/graphs/{file}")
     links = np.loadtxt(path, int, skiprows=6013 * (file == "hollins.dat"), encoding="latin-1")
     assert_as_igraph(mw.pagerank(links if file == "hollins.dat" else path, solver=solver), links.tolist())
+
+
+@pytest.mark.parametrize("form", [iter, set, lambda links: nx.DiGraph(links).edges])
+@pytest.mark.parametrize("links", [[(1, 2), (2, 7)], [("a", "b"), ("b", "c"), ("c", "b")]])
+def test_tuples_are_links_in_any_collection(mw, form, links):
+    assert_as_igraph(mw.pagerank(form(links)), links)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import sys
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -152,6 +153,16 @@ def of_columns(sources: Any, targets: Any, weights: Any, more_nodes: Any, revers
     return _of_ends(ids, places[0], places[1], weights)
 
 
+def _gathered(given: Any) -> Any:
+    """Tuples from an iterator, a set or a view, as a list: `put` would take them for the rows of a matrix."""
+    if isinstance(given, Iterator):
+        head = list(itertools.islice(given, 1))
+        given = itertools.chain(head, given)
+        return list(given) if head and isinstance(head[0], tuple) else given
+    is_view = isinstance(given, Iterable) and type(given).__module__.endswith("reportviews")  # NetworkX's
+    return list(given) if is_view or isinstance(given, Set) else given
+
+
 def _listed_columns(given: Any, wanted: edges.Columns) -> tuple[Any, Any, Any] | None:
     """The sources, targets and weights, if this is an edge list in memory."""
     if hasattr(given, "columns"):
@@ -195,6 +206,7 @@ def graph_of(
         first_id = edge_lists.first_id(given)
         listed = edge_lists.read(given, columns, reading) if first_id is None else None
     else:
+        given = _gathered(given)
         listed = _listed_columns(given, columns)
     if listed:
         columns.warn_of_unused()
