@@ -198,3 +198,8 @@ def test_documents_become_tf_idf_rows(mw, settings):
         mw.put(new, like=matrix), reference.transform([new[0], ""]).toarray(), atol=1e-6
     )
     assert mw.put(iter(DOCUMENTS), **settings).vocabulary == matrix.vocabulary
+
+
+def test_the_columns_of_two_data_frames_are_compared_by_name(mw):
+    table = pd.DataFrame({"a": [1, 0], "b": [0, 1]})
+    assert mw.similarity(table, table[["b", "a"]], top_k=1).pairs() == [(0, 0, 1), (1, 1, 1)]

@@ -155,12 +155,13 @@ class BatchCalls:
         It keeps the `top_k` of each row, those that reach `min_score` (or for "euclidean" lie within
         `max_distance`), or with neither all pairs. An all-zero row has no neighbours, and is nobody's.
         """
-        from mixwell.batch.sources import fitted
+        from mixwell.batch.sources import fitted, in_order_of
 
         options = SimilarityOptions.of(
             metric=metric, top_k=top_k, min_score=min_score, max_distance=max_distance
         )
         documents = DocumentOptions.of(min_df=min_df, max_features=max_features)
+        other = in_order_of(a, other)
         inputs = (
             {"a": a}
             if other is None

@@ -152,6 +152,13 @@ def fields_of(block: Block) -> dict[str, Any]:
     return {"dense": block}
 
 
+def in_order_of(table: Any, other: Any) -> Any:
+    """`other`, rearranged if both are data frames with the same columns."""
+    if all(hasattr(each, "iloc") and each.ndim == 2 and each.columns.is_unique for each in (table, other)):
+        return other[table.columns] if set(table.columns) == set(other.columns) else other
+    return other
+
+
 def fitted(left: Any, right: Any, axes: tuple[int, int]) -> tuple[Any, Any]:
     """Two operands whose sides along `axes` must be equal, with empty rows or columns added to a file of
     elements that ends too early: such a file cannot show them."""
