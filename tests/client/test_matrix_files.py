@@ -148,3 +148,14 @@ def test_a_pickle_in_a_numpy_file_is_not_loaded(mw, tmp_path):
     np.save(tmp_path / "m.npy", np.array([[{}]], object))
     with pytest.raises(mixwell.InvalidInput, match="Python objects"):
         mw.put(tmp_path / "m.npy")
+
+
+@pytest.mark.parametrize(
+    "text", ["1 2 3\n4 5 6\n7 8 9\n", "1 0 0\n0 1 0\n0 0 1\n", "age,height,weight\n30,180,80\n25,170,60\n"]
+)
+def test_three_columns_of_whole_numbers_that_may_be_rows_need_a_layout(mw, tmp_path, text):
+    path = written(tmp_path, "m.txt", text)
+    with pytest.raises(mixwell.InvalidInput, match="--layout dense or --layout elements"):
+        mw.put(path)
+    assert mw.put(path, layout="dense").shape[1] == 3
+    assert mw.put(path, layout="elements").sparse

@@ -170,6 +170,14 @@ def _indices(table: Table, rows: Rows, indices: np.ndarray, noun: str, bound: in
     return indices.astype(np.int32)
 
 
+def _may_be_rows(elements: Elements, has_header: bool) -> bool:
+    """Whether they look as much like a 3 × 3 matrix, or like measurements under their names."""
+    indices = np.array([elements.rows, elements.columns])
+    if has_header and indices.min() > 1:
+        return True
+    return len(elements.values) == 3 and bool(indices.max() > 3 or not elements.values.all())
+
+
 def _read_numbers(table: Table, names: list[str], layout: str | None, shape: tuple[int, int] | None) -> Any:
     if table.has_header and names[0] == "column 1" and names[1:2] not in ([], ["column 2"]):
         names = names[1:]  # pandas and R write their row labels under no name
@@ -182,6 +190,7 @@ def _read_numbers(table: Table, names: list[str], layout: str | None, shape: tup
             f"{table.source.name} has {len(names)} columns, but elements are `row column value`"
         )
     parts: list[Any] = []
+    is_guessed = layout is None
     for rows, columns in _numbers(table, names):
         if layout is None:
             is_whole = len(names) == 3 and np.mean([c == np.floor(c) for c in columns[:2]]) > 0.6
@@ -194,4 +203,10 @@ def _read_numbers(table: Table, names: list[str], layout: str | None, shape: tup
     if layout == "dense":
         return np.concatenate(parts)
     row_indices, column_indices, values = map(np.concatenate, zip(*parts, strict=True))
-    return Elements(row_indices, column_indices, values, shape)
+    elements = Elements(row_indices, column_indices, values, shape)
+    if is_guessed and _may_be_rows(elements, table.has_header):
+        raise InvalidInput(
+            f"{table.source.name} may hold the rows of a matrix with three columns, or `row column value` "
+            "lines: say which with --layout dense or --layout elements (layout= in put)"
+        )
+    return elements
