@@ -10,7 +10,7 @@ from scipy.optimize import nnls
 from sklearn.datasets import load_digits
 from sklearn.decomposition import NMF
 
-from mixwell_core.errors import InvalidInput
+from mixwell_core.errors import InvalidInput, LimitExceeded
 from tests.core.batch.matrices import as_array, matrices
 from tests.core.batch.resuming import interrupted_and_whole
 from tests.core.batch.running import run_job
@@ -142,3 +142,14 @@ def test_resumes_from_a_checkpoint(options, shape):
 def test_bad_input(inputs, options, message):
     with pytest.raises(InvalidInput, match=message):
         run_job("nmf", inputs, workers=2, **options)
+
+
+def test_factors_that_fit_nowhere_are_refused():
+    with pytest.raises(LimitExceeded, match=r"rank 2,000,000 needs about [\d,.]+ GB"):
+        run_job("nmf", {"a": sp.eye_array(2_000_000)}, rank=2_000_000)
+
+
+def test_a_start_beyond_the_coordinators_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("mixwell_core.batch.algorithms.nmf.machine_memory", lambda: 1000)
+    with pytest.raises(LimitExceeded, match="the coordinator has"):
+        run_job("nmf", {"a": np.eye(20)}, rank=5)

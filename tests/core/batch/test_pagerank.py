@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from mixwell_core.batch.executor import ThreadExecutor
 from mixwell_core.batch.registry import find_job
 from mixwell_core.batch.run import Run
-from mixwell_core.errors import InvalidInput
+from mixwell_core.errors import InvalidInput, LimitExceeded
 from tests.core.batch.matrices import as_array, matrices
 from tests.core.batch.resuming import interrupted_and_whole
 from tests.core.batch.running import place, run_job
@@ -119,3 +119,9 @@ def test_resumes_from_a_checkpoint(options):
 def test_bad_input(graph, arrays, options, message):
     with pytest.raises(InvalidInput, match=message):
         run_job("pagerank", {"graph": np.array(graph, float)}, arrays, workers=2, **options)
+
+
+def test_a_graph_whose_vectors_fit_nowhere_is_refused(monkeypatch):
+    monkeypatch.setattr("mixwell_core.batch.run.Run.room", 1000)
+    with pytest.raises(LimitExceeded, match="a graph of 50 nodes needs about"):
+        run_job("pagerank", {"graph": np.eye(50)})

@@ -305,6 +305,8 @@ def pagerank(
     kept: Any = None,
 ) -> dict[str, Any]:
     """`kept` is the client's own, such as the nodes' ids, and comes back with the results."""
+    vectors = 2 * MIXED_ITERATES + 2 + 2 * len(run.workers)
+    run.require_room(8 * vectors * graph.shape[0], f"a graph of {graph.shape[0]:,} nodes")
     if not options.directed:
         reverse = transposed(run, graph)
         graph = Sharded.of(run.map(add_reverse_links, graph.shards, reverse, Each(graph.cuts)))

@@ -31,10 +31,12 @@ from mixwell_core.batch.registry import job, step
 from mixwell_core.batch.run import Each, Run
 from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.batch.worker import Here
-from mixwell_core.errors import InvalidInput
+from mixwell_core.errors import InvalidInput, LimitExceeded
+from mixwell_core.host import machine_memory
 
 _SMALL_ENTRIES, _STARTS_IF_SMALL = 400_000, 8
 _SAME_MINIMUM = 1e-5  # errors that differ by a smaller part
+_START_BYTES = 32  # for each entry of the short factor
 _STALL_WINDOW = 5  # iterations
 
 
@@ -184,11 +186,24 @@ def _at_best(errors: list[float]) -> list[int]:
     return [i for i, error in enumerate(errors) if error <= min(errors) * (1 + _SAME_MINIMUM) + 1e-6]
 
 
+def _require_room(run: Run, a: Sharded, rank: int) -> None:
+    short, long = sorted(a.shape)
+    entries = rank * (3 * long + 3 * short * len(run.workers))
+    run.require_room(entries * a.dtype.itemsize, f"a factorisation of rank {rank:,}")
+    needed, held = _START_BYTES * short * rank, machine_memory()
+    if needed > held:  # a start is made by the driver, whose arrays cannot go to disk
+        raise LimitExceeded(
+            f"the start of a factorisation of rank {rank:,} needs about {needed / 1e9:,.1f} GB, "
+            f"but the coordinator has {held / 1e9:,.1f} GB of memory"
+        )
+
+
 @job("nmf", NmfOptions, check)
 @serial_blas()
 def nmf(
     run: Run, options: NmfOptions, *, a: Sharded, w: Sharded | None = None, h: Sharded | None = None
 ) -> dict[str, Any]:
+    _require_room(run, a, options.rank)
     wide, given = a.shape[1] > a.shape[0], None
     total, squares = _checked_sums(run, a, "the matrix")
     if squares < float(np.finfo(a.dtype).tiny) ** 0.6:
