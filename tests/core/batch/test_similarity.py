@@ -124,7 +124,8 @@ def test_small_distances_survive_a_column_of_timestamps(form):
     check(form(rows[:100]), form(rows[50:]), metric="euclidean", bound=0.4)
 
 
-def test_long_equal_rows_reach_a_cosine_of_one():
-    rows = sp.csr_array(np.random.default_rng(0).random((20, 60_000)) < 0.1, dtype=float)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_long_equal_rows_reach_a_cosine_of_one(dtype):
+    rows = sp.csr_array(np.random.default_rng(0).random((20, 60_000)) < 0.1, dtype=dtype)
     found = run_job("similarity", {"a": sp.vstack([rows, rows], "csr")}, min_score=1)["matrix"]
     assert found.indices.tolist() == [*range(20, 40), *range(20)]

@@ -128,7 +128,7 @@ def _search_everywhere(run: Run, goal: Goal, lefts: Tiles, rights: Tiles) -> dic
 
 def _neighbours(run: Run, options: SimilarityOptions, matrices: list[Sharded]) -> Sharded:
     with run.phase("partition", 0.02):
-        form = choose_form(run, matrices, options.metric)
+        form = choose_form(run, matrices, options.metric, options.min_score)
         made = [run.map(make_tiles, matrix.shards, Each(matrix.cuts), form) for matrix in matrices]
     goal = _goal(options, form, matrices, any(signed for shards in made for _, signed in shards))
     lefts, rights = ([tile for tiles, _ in shards for tile in tiles] for shards in (made[0], made[-1]))

@@ -22,6 +22,7 @@ _SAMPLED_ROWS, _SAMPLED_ENTRIES = 1024, 1 << 20
 _TILE_ROWS, _MOST_TILE_ROWS, _MOST_TILE_ENTRIES = 2048, 1 << 16, 1 << 24
 # A column goes to the dense part if this share of rows has it: BLAS is about 30 times quicker a product.
 _FREQUENT = 0.18
+_NEARLY_EQUAL = 0.999  # a cosine
 _DENSE_PART_COST = 1.0  # what having one at all costs, in sparse products for each pair of rows
 
 
@@ -68,11 +69,13 @@ def _centre(rows: np.ndarray) -> np.ndarray:
     return np.round(rows.mean(axis=0, dtype=float) / grid) * grid
 
 
-def choose_form(run: Run, matrices: Sequence[Sharded], metric: Metric) -> Form:
+def choose_form(run: Run, matrices: Sequence[Sharded], metric: Metric, min_score: float | None) -> Form:
     columns, cores = matrices[0].shape[1], sum(capacity.threads for capacity in run.capacities)
     rows, entries = sum(matrix.shape[0] for matrix in matrices), sum(matrix.nnz for matrix in matrices)
     # Distances come from a difference of large terms, which float32 cannot hold.
-    dtype = np.result_type(*(matrix.dtype for matrix in matrices), *[np.float64] * (metric == "euclidean"))
+    # Nor do its long sums tell equal rows from nearly equal ones.
+    precise = metric == "euclidean" or (metric == "cosine" and (min_score or 0) > _NEARLY_EQUAL)
+    dtype = np.result_type(*(matrix.dtype for matrix in matrices), *[np.float64] * precise)
     form = Form(metric=metric, dtype=dtype.name, tile_rows=_TILE_ROWS, frequent=None, used=None, centre=None)
     if all(matrix.sparse for matrix in matrices):
         drawn = stack_rows([sample(run, matrix) for matrix in matrices])
