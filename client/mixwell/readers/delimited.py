@@ -14,6 +14,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mixwell.readers.cells import looks_numeric
 from mixwell.readers.dialect import COMMENT_MARKS, Dialect, Record, find_layout
 from mixwell.readers.rows import Rows, duckdb_on_bytes, literal
 from mixwell.readers.source import MAX_RECORD_BYTES, Block, Source
@@ -39,6 +40,9 @@ class Delimited:
             raise source.error(
                 f"line {layout.first_line - 1}", f"the header names {repeated[0]!r} more than once"
             )
+        # Files that were joined with `cat` each bring their header. A lone word or a number may be data.
+        is_distinct = len(header) > 1 and header[-1] and not looks_numeric(header[-1])
+        self._header_again = header if is_distinct else None
 
     def expect_numbers(self, names: Collection[str], decimal: str) -> None:
         """Later blocks may give these columns as numbers, which spares making their text."""
@@ -95,6 +99,8 @@ class Delimited:
                 self._numbers = frozenset()  # this file spells its numbers in ways that DuckDB does not know
         if columns is None or _has_blank_row(columns) or _may_have_comment(columns[0]):
             return None
+        if self._may_repeat_header(columns):
+            return None
         return Rows(
             len(columns[0]),
             dict(zip(self.names, columns, strict=True)),
@@ -122,10 +128,12 @@ class Delimited:
         return [column.combine_chunks() for column in table.columns]
 
     def _by_record(self, dialect: Dialect, block: Block) -> Rows:
-        width, lines, rows, comments = len(self.names), [], [], 0
+        width, lines, rows, comments, headers = len(self.names), [], [], 0, 0
         for record in dialect.records(block):
             cells = record.cells
-            if record.text.startswith(COMMENT_MARKS) and self._is_comment(record):
+            if cells and self._is_header(cells):
+                headers += 1
+            elif record.text.startswith(COMMENT_MARKS) and self._is_comment(record):
                 comments += 1
             elif cells is None:
                 raise _Fault(
@@ -145,13 +153,27 @@ class Delimited:
                 lines.append(record.line)
                 rows.append(cells[:width])
         columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
-        return Rows(
+        found = Rows(
             len(rows),
             dict(zip(self.names, columns, strict=False)),
             lambda row: f"line {lines[row]}",
             self._untyped,
             skipped=+Counter(comment=comments),
         )
+        found.skipped += Counter({"repeated header": headers})
+        return found
+
+    def _may_repeat_header(self, columns: list[pa.Array]) -> bool:
+        header, last = self._header_again, columns[-1]
+        if header is None or any(column.type == pa.float64() for column in columns):
+            return False
+        return pc.equal(pc.utf8_trim_whitespace(last), header[-1]).true_count > 0
+
+    def _is_header(self, cells: list[str]) -> bool:
+        header = self._header_again
+        if header is None or len(cells) < len(header) or cells[len(header) - 1].strip() != header[-1]:
+            return False
+        return [cell.strip().lstrip("\ufeff").strip('"') for cell in cells[: len(header)]] == header
 
     def _is_comment(self, record: Record) -> bool:
         """A hashtag or a colour may start a row."""

@@ -101,6 +101,7 @@ class Layout:
     header: list[str] | None
     first_line: int  # of the data
     titles: int  # lines above it that are neither blank, comments nor the header
+    comments: int  # above it
     first_is_numeric: bool
 
 
@@ -175,6 +176,7 @@ def find_layout(source: Source, known_names: Collection[str]) -> Layout:
         names,
         start.line + (start.text.count("\n") if header else 0),
         sum(row.line < start.line for row in top.rows),
+        sum(comment.line < start.line for comment in top.comments),
         top.numeric[0],
     )
 
@@ -185,6 +187,7 @@ class _Top:
     def __init__(self, trial: _Trial, comments: bool | None) -> None:
         self.delimiter, self._records, self._width = trial.dialect.delimiter, trial.records, trial.width
         self.rows = [record for record in trial.records if not self._is_comment(record, comments)]
+        self.comments = [record for record in trial.records if self._is_comment(record, comments)]
         usual = max(Counter(row.filled for row in self.rows).most_common(1), default=(0, 0))[0]
         # A spreadsheet pads its titles to the table's width, with empty cells.
         full = [row for row in self.rows if len(row.cells or ()) == trial.width and 2 * row.filled > usual]
@@ -195,8 +198,10 @@ class _Top:
         first, known = self._full[0], {folded(name) for name in known_names if not looks_numeric(name)}
         # Export details or group names may fill rows above the header.
         last = [first, *itertools.takewhile(self._names_numbers, self._full[:10])][-1]
+        # So may a title with a comma in it, which the space after the comma gives away.
+        plain = next((row for row in self._full[:4] if f"{self.delimiter} " not in row.text), first)
         for record in reversed(self._records):
-            fits = record.line <= last.line and abs(len(record.names) - self._width) <= 1
+            fits = record.line <= max(last.line, plain.line) and abs(len(record.names) - self._width) <= 1
             if fits and not known.isdisjoint(map(folded, record.names)):
                 return record
         if surely or self._names_numbers(first) or self._names_positions(first):
@@ -209,11 +214,19 @@ class _Top:
 
     def first_row(self) -> Record:
         """Without a header, only a lone piece of text is surely no row."""
-        return next(
+        row = next(
             row
             for row in self.rows
             if row is self._full[0] or row.filled != 1 or looks_numeric("".join(row.names))
         )
+        # A text may start with ##, in the first row as in any other.
+        may_be_text = not self.numeric[0] and self._width > 1 and self.delimiter != " "
+        for above in reversed([record for record in self._records if record.line < row.line]):
+            is_full = may_be_text and len(above.cells or ()) == self._width
+            if not (is_full and above in self.comments) or above.text[1].isspace():
+                break
+            row = above
+        return row
 
     def used_width(self, header: Record | None) -> int:
         """Without the nameless, empty columns that a delimiter at the end of each line makes."""

@@ -20,6 +20,7 @@ from mixwell_core.examples import Label, check_label
 from mixwell_core.spec import ModelSpec
 
 _LISTED_FIELDS = 4096  # a model lists no more, but may know more
+_FEWEST_TO_COMPARE = 10  # rows, among which a label that occurs once stands out
 
 
 class Chunk(NamedTuple):
@@ -225,7 +226,20 @@ class ExampleFile:
                 check_label(value)
             except Error as error:
                 raise fault(int((codes == code).argmax()), str(error)) from None
+        if not self.rows_read and self._starts_with_header(codes):
+            raise fault(
+                0,
+                f"no other row has the label {values[0]!r:.60}, so this may be a header; "
+                "say which with --header or --no-header",
+            )
         return self._matched(values, codes)
+
+    def _starts_with_header(self, codes: np.ndarray) -> bool:
+        """Above columns of text, a header differs from a row only in having a label that never recurs."""
+        if not self.table or self.table.has_header or self.source.options.header is not None:
+            return False
+        counts = np.bincount(codes)
+        return bool(len(codes) >= _FEWEST_TO_COMPARE and counts[0] == 1 and np.median(counts[1:]) > 2)
 
     def _weights(self, rows: Rows) -> np.ndarray:
         column = rows.columns.get(self.weight or "", pa.nulls(rows.count))

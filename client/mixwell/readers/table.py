@@ -62,7 +62,7 @@ class Table:
         self.treatment: dict[str, str] = {}  # of each column, in words
         self._readings: dict[str, Reading | None] = {}
         if isinstance(self._parser, Delimited):
-            self.skipped += Counter(title=self._parser.layout.titles)
+            self.skipped += Counter(title=self._parser.layout.titles, comment=self._parser.layout.comments)
         self._tasks = self._parser.tasks()
         for task in self._tasks:
             self._first = task()

@@ -1,0 +1,53 @@
+"""A header is never learnt as a row, and no row is lost above the table."""
+
+import pytest
+
+import mixwell
+from mixwell.readers import source
+from mixwell.readers.examples import ExampleFile
+from mixwell.readers.options import ReadOptions
+
+REVIEWS = "good film,pos\nbad film,neg\n" * 10
+LABELS = ["pos", "neg"] * 10
+
+
+@pytest.fixture
+def labels(tmp_path):
+    def labels(text, label, **options):
+        (path := tmp_path / "data.csv").write_text(text)
+        with ExampleFile(path, label, options=ReadOptions.of(**options)) as file:
+            found = [value for chunk in file.chunks() for value in chunk.y]
+            labels.skipped = file.table.skipped
+        return found
+
+    return labels
+
+
+def test_a_header_above_text_is_not_learnt_when_the_label_is_a_position(labels):
+    with pytest.raises(mixwell.InvalidInput, match=r"line 1.*'mood'.*--header or --no-header"):
+        labels("text,mood\n" + REVIEWS, -1)
+    assert labels("text,mood\n" + REVIEWS, -1, header=True) == labels(REVIEWS, -1) == LABELS
+    assert labels("so so,mild\n" + REVIEWS, -1, header=False) == ["mild", *LABELS]
+
+
+@pytest.mark.parametrize("block_bytes", [100, 1 << 20])
+@pytest.mark.parametrize("rows", [REVIEWS, "1,pos\n2,neg\n" * 10], ids=["text", "numbers"])
+def test_joined_files_bring_their_headers(labels, monkeypatch, rows, block_bytes):
+    monkeypatch.setattr(source, "BLOCK_BYTES", block_bytes)
+    assert labels(("\ufeffx,mood\n" + rows) * 3, "mood") == LABELS * 3
+    assert labels.skipped == {"repeated header": 2}
+
+
+def test_a_title_may_have_a_comma(labels):
+    assert labels("Reviews, March 2024\ntext,mood\n" + REVIEWS, "mood") == LABELS
+    assert labels.skipped == {"title": 1}
+
+
+def test_the_first_text_may_start_like_a_comment(labels):
+    assert labels("## Great,pos\n" + REVIEWS, -1) == ["pos", *LABELS]
+    assert labels("# a note, and more\n" + REVIEWS, -1) == LABELS
+
+
+def test_comments_above_the_table_are_counted(labels):
+    assert labels("# one\n# two\ntext,mood\n" + REVIEWS, "mood") == LABELS
+    assert labels.skipped == {"comment": 2}
