@@ -140,7 +140,7 @@ class Delimited:
                     record.line,
                     'a field starts with a quote but does not end with one; inside quotes, write a quote as ""',
                 )
-            elif record.is_blank:
+            elif record.is_blank and not (width == 1 and '"' in record.text):  # "" is a lone empty cell
                 continue
             elif len(cells) < width or any(map(str.strip, cells[width:])):
                 fields = "field" if len(cells) == 1 else "fields"

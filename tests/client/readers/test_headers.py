@@ -51,3 +51,9 @@ def test_the_first_text_may_start_like_a_comment(labels):
 def test_comments_above_the_table_are_counted(labels):
     assert labels("# one\n# two\ntext,mood\n" + REVIEWS, "mood") == LABELS
     assert labels.skipped == {"comment": 2}
+
+
+def test_an_empty_text_in_a_single_column_is_a_row(tmp_path):
+    (path := tmp_path / "texts.csv").write_text('text\ngood\n""\n\nbad\n')
+    with ExampleFile(path, purpose="predict", options=ReadOptions.of(header=True)) as file:
+        assert next(file.chunks()).X["text"].to_pylist() == ["good", None, "bad"]
