@@ -121,18 +121,29 @@ def _snapshot(x: Any) -> Any:
     """The caller may refill its dict or array before the example is sent."""
     if type(x) is dict and _SCALARS.issuperset(map(type, x.values())):
         return x.copy()
-    return x if type(x) is str else copy.deepcopy(x)
+    if type(x) is str:
+        return x
+    if getattr(x, "ndim", 0) == 2:
+        if x.shape[0] != 1:
+            raise InvalidInput(f"x holds {x.shape[0]} examples instead of one")
+        if hasattr(x, "iloc"):
+            return copy.deepcopy(x.to_dict("records")[0])
+        if not hasattr(x, "tocsr") and hasattr(x, "reshape"):
+            x = x.reshape(-1)
+    return copy.deepcopy(x.to_dict() if hasattr(x, "iloc") else x)
 
 
 def _columns(batch: list[Example]) -> tuple[Any, list[Any], list[float] | None]:
     rows, targets, weights = [x for x, _, _ in batch], [y for _, y, _ in batch], [w for _, _, w in batch]
     X: Any = rows
-    if hasattr(rows[0], "tocsr"):
+    if all(hasattr(row, "tocsr") for row in rows):
         import scipy.sparse
 
-        X = scipy.sparse.vstack([row.reshape(1, -1) for row in rows])
-    elif hasattr(rows[0], "iloc") and rows[0].ndim == 1:
-        X = [row.to_dict() for row in rows]
+        rows = [row.reshape(1, -1) for row in rows]
+        width = max(row.shape[1] for row in rows)
+        for row in rows:
+            row.resize((1, width))
+        X = scipy.sparse.vstack(rows)
     if weights.count(None) == len(weights):
         return X, targets, None
     return X, targets, [1.0 if weight is None else weight for weight in weights]

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 
@@ -106,3 +107,19 @@ def test_a_program_that_ends_without_closing_loses_nothing(tmp_path):
     subprocess.run([sys.executable, "-c", program], check=True)
     with mixwell.connect(data_dir=tmp_path) as mw:
         assert mw.model("m").info().examples == 1
+
+
+def test_it_takes_the_examples_that_learn_one_takes():
+    def sent(*examples):
+        batches = []
+        with writer.Writer(lambda X, *_: batches.append(X), delay=60) as w:
+            for x in examples:
+                w.add(x, "label")
+        return batches[0]
+
+    assert sent(pd.Series({"a": 1}), {"a": 2}, pd.DataFrame({"a": [3]})) == [{"a": 1}, {"a": 2}, {"a": 3}]
+    assert np.array(sent(np.ones((1, 2)), np.zeros(2))).tolist() == [[1, 1], [0, 0]]
+    narrow, wide = scipy.sparse.csr_array([[1.0]]), scipy.sparse.csr_array([[2.0, 3.0]])
+    assert sent(narrow, wide).toarray().tolist() == [[1, 0], [2, 3]]
+    with pytest.raises(mixwell.InvalidInput, match="2 examples instead of one"):
+        sent(scipy.sparse.eye_array(2))
