@@ -16,7 +16,7 @@ from tests.samples import blobs, rents, reviews
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("estimator", [Classifier(), Regressor(), SVM(), SVM("linear")], ids=repr)
+@pytest.mark.parametrize("estimator", [Classifier(), Regressor(), NMF(), SVM(), SVM("linear")], ids=repr)
 def test_scikit_learns_own_checks(estimator):
     results = check_estimator(estimator, on_fail=None)
     assert {r["check_name"]: repr(r["exception"]) for r in results if r["status"] == "failed"} == {}
