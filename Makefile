@@ -34,6 +34,8 @@ check-compose: $(VENV)/has-test
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks.online
 	$(BIN)/python -m benchmarks.batch
+	$(BIN)/python -m benchmarks.iterative
+	$(BIN)/python -m benchmarks.iterative_scale
 
 # Generated code refuses to load on a protobuf older than its generator, so that is the oldest we support.
 stubs: $(VENV)/protoc/bin/python

@@ -22,7 +22,7 @@ from benchmarks import pagerank_peers
 from benchmarks.harness import best_seconds, print_heading, print_row
 from tests.processes import MIXWELL, Cluster, ZooKeeper
 
-WIKIPEDIA = 5_700_000, 24.9  # nodes, and links a node before repeats are dropped
+WIKIPEDIA = 5_700_000, 26.7  # nodes, and links a node before repeats are dropped
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """The `mixwell` command. Its modules import what they need inside their commands, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -21,6 +23,7 @@ for module in learning, batch, iterative, demo, daemons, admin:
 
 
 def run() -> None:
+    atexit.register(gc.freeze)  # a last search for garbage would only delay the exit
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # every fault that matters arrives as an error
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the terminal's encoding lacks

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from google.protobuf.empty_pb2 import Empty
 
 from mixwell_cluster.links import Links
@@ -52,6 +53,8 @@ class Blocks(abc.ABC):
         value = parcels.read(
             head, stream, self.worker.memory.empty, plain=True, limit=parcels.MAX_UPLOAD_BYTES
         )
+        if isinstance(value, dict) and "indptr" in value and isinstance(value.get("data"), np.ndarray):
+            value["data"] = self.worker.memory.ones_shared(value["data"])
         return self.receive(head.place, value)
 
     def receive(self, place: Place, value: Any) -> Place:

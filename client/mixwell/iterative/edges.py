@@ -89,7 +89,8 @@ def numbered(columns: list[Any]) -> tuple[np.ndarray, list[np.ndarray]]:
         common = pa.large_string() if pa.large_string() in kinds else pa.decimal128(20)
         columns = [column.cast(common) for column in columns]
     elif kinds == {pa.int64()}:
-        numbers = [column.to_numpy() for column in columns]
+        # Arrow's own conversion would import pandas.
+        numbers = [np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks]) for column in columns]
         least, most = min(int(n.min()) for n in numbers), max(int(n.max()) for n in numbers)
         if least >= 0 and most < min(max(8 * len(numbers[0]), 1 << 20), MAX_INDEX):
             return _numbered_by_table(numbers, most + 1)

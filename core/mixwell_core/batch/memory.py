@@ -71,6 +71,7 @@ class Memory:
         self._folder = folder or Path(tempfile.gettempdir())
         self._lock = Lock()
         self._used = 0
+        self._ones = weakref.WeakValueDictionary[str, np.ndarray]()
         self._released: deque[int] = deque()  # finalisers run anywhere, so they must take no lock
         self._segment: _Segment | None = None
 
@@ -97,6 +98,20 @@ class Memory:
         copied = self.empty(array.shape, dtype or array.dtype)
         copied[...] = array
         return copied
+
+    def ones_shared(self, values: np.ndarray) -> np.ndarray:
+        """The values or, if all are 1 as a graph's are, a view of one such array that all blocks share."""
+        if (
+            values.ndim != 1
+            or not _SMALL_BYTES < values.nbytes < self.budget // 16
+            or values[0] != 1
+            or (values != 1).any()
+        ):
+            return values
+        ones = self._ones.get(values.dtype.str)
+        if ones is None or len(ones) < len(values):
+            ones = self._ones[values.dtype.str] = np.ones(len(values) + len(values) // 8, values.dtype)
+        return ones[: len(values)]
 
     def _settle(self) -> int:
         while self._released:
