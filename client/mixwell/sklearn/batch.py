@@ -56,10 +56,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             "tol": self.tol,
             "max_iter": self.max_iter,
         }
-        wide = X.astype(np.float64, copy=False)  # where the rank is too high, float32 factors may overflow
-        result = connection_to(self.at).nmf(
-            wide, self.n_components_, seed=_seed(self.random_state), **settings
-        )
+        result = connection_to(self.at).nmf(X, self.n_components_, seed=_seed(self.random_state), **settings)
         self.components_, self.n_iter_ = result.h.get().astype(X.dtype), result.iterations
         self.reconstruction_err_ = result.error * float(
             np.linalg.norm(X if isinstance(X, np.ndarray) else X.data)

@@ -7,8 +7,9 @@ import scipy.sparse as sp
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import nnls
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.decomposition import NMF
+from sklearn.preprocessing import StandardScaler
 
 from mixwell_core.errors import InvalidInput, LimitExceeded
 from tests.core.batch.matrices import as_array, matrices
@@ -153,3 +154,14 @@ def test_a_start_beyond_the_coordinators_memory_is_refused(monkeypatch):
     monkeypatch.setattr("mixwell_core.batch.algorithms.nmf.machine_memory", lambda: 1000)
     with pytest.raises(LimitExceeded, match="the coordinator has"):
         run_job("nmf", {"a": np.eye(20)}, rank=5)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_extrapolation_does_not_run_one_factor_up_and_the_other_down(workers):
+    """Two tight groups at full rank: unchecked, float32 overflows within a hundred iterations."""
+    a = StandardScaler().fit_transform(
+        make_blobs(30, centers=[[0] * 3, [1] * 3], cluster_std=0.1, random_state=0)[0]
+    )
+    a = (a - a.min()).astype(np.float32)
+    result = run_job("nmf", {"a": a}, workers=workers, rank=3, starts=1)
+    assert error_of(a, as_array(result["w"]), as_array(result["h"])) < 0.005

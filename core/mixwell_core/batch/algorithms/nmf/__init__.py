@@ -145,6 +145,7 @@ class _Problem:
             if options.solver == "hals":
                 state.update_long(sweeps[0], momentum.value if history.values else 0.0)
                 state.update_short(sweeps[1], momentum.value if history.values else 0.0)
+                state.keep_balanced()
             elif self.wide:  # H comes first
                 state.update_long(MULTIPLICATIVE)
                 state.update_short(MULTIPLICATIVE)

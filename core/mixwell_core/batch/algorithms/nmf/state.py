@@ -16,6 +16,7 @@ from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.batch.worker import Here
 
 _WORK_PER_THREAD = 1 << 19  # multiplications
+_MOST_TILT = 20  # log₂ of the ratio of a component's squared lengths in L and in S
 
 
 @dataclass
@@ -141,6 +142,13 @@ def set_short(here: Here, rows: Rows, short: np.ndarray, plain: np.ndarray) -> n
 
 
 @step
+def rescale(here: Here, rows: Rows, scales: np.ndarray) -> None:
+    for long, short in (rows.long, rows.short), (rows.long_plain, rows.short_plain):
+        long /= scales
+        short *= scales
+
+
+@step
 def keep_factor(here: Here, rows: Rows, name: str, rank: int) -> Ref:
     factor = rows.short[rows.own] if name == "short" else vars(rows)[name]
     return here.keep(here.memory.copy(factor[:, :rank]))
@@ -191,6 +199,18 @@ class Factors:
     def drop_extrapolation(self) -> None:
         """Go on from the plain S."""
         self._next_short, self.short_gram = self._plain, self._plain_gram
+
+    def keep_balanced(self) -> None:
+        """L·d and S/d have the same error, and extrapolation runs along such lines until a factor overflows."""
+        long, short = np.diag(self.long_gram), np.diag(self.short_gram)
+        alive = (long > 0) & (short > 0)
+        tilt = np.log2(np.where(alive, long, 1)) - np.log2(np.where(alive, short, 1))
+        if np.abs(tilt).max() > _MOST_TILT:
+            scales = 2 ** np.round(tilt / 4)  # powers of two change no digit
+            self.run.map(rescale, self.shards, scales.astype(self.a.dtype))
+            both = np.outer(scales, scales)
+            self.long_gram, self.short_gram = self.long_gram / both, self.short_gram * both
+            self._plain_gram = self._plain_gram * both
 
     def saved(self) -> dict[str, np.ndarray]:
         copies = {name: self.factor(name) for name in ("long", "long_plain", "short", "short_plain")}
