@@ -119,8 +119,8 @@ def train(
         handle = (mw.regressor if is_regressor else mw.classifier)(model, **settings)
         if examples.table:
             note_columns(examples.table, examples.label, examples.weight)
-        _note_absent(examples)
-        rows = _learn(handle, examples, itertools.chain([first], chunks), shuffle)
+        with _noting_absent(examples):
+            rows = _learn(handle, examples, itertools.chain([first], chunks), shuffle)
     note_skipped(examples.table)
     mixed = handle.mix()
     seconds = time.perf_counter() - started
@@ -203,9 +203,19 @@ def _learn(
     raise type(failure)(f"{failure}. Rows count from 0{order}, and a header, comment or empty line is no row")
 
 
-def _note_absent(examples: "ExampleFile") -> None:
-    if absent := examples.absent_fields():
-        note(f"{examples.source.name} lacks fields that the model learnt from: {listed(absent)}.")
+@contextlib.contextmanager
+def _noting_absent(examples: "ExampleFile") -> Iterator[None]:
+    """Before the rows are read; but JSON Lines may bring a field in its last line."""
+
+    def note_absent() -> None:
+        if absent := examples.absent_fields():
+            note(f"{examples.source.name} lacks fields that the model learnt from: {listed(absent)}.")
+
+    if examples.source.format != "jsonl":
+        note_absent()
+    yield
+    if examples.source.format == "jsonl":
+        note_absent()
 
 
 def _trained(mw: "Connection", model: str) -> tuple["Classifier | Regressor", "ModelInfo"]:
@@ -249,17 +259,15 @@ def predict(
     with (
         ExampleFile(file, label, model=info, purpose="predict", keep=keep or (), options=reading) as examples,
         table_writer(output, as_json=json) as write,
+        _noting_absent(examples),
+        _progress(f"Predicting with {model}", examples) as advance,
     ):
-        _note_absent(examples)
-        with _progress(f"Predicting with {model}", examples) as advance:
-            for chunk in examples.chunks():
-                answers = _answers(handle, chunk.X, info.labels if probabilities else None)
-                if taken := chunk.kept.keys() & answers.keys():
-                    raise InvalidInput(
-                        f"--keep cannot copy the column {taken.pop()!r}, which the result has too"
-                    )
-                write(chunk.kept | answers)
-                advance(chunk.rows)
+        for chunk in examples.chunks():
+            answers = _answers(handle, chunk.X, info.labels if probabilities else None)
+            if taken := chunk.kept.keys() & answers.keys():
+                raise InvalidInput(f"--keep cannot copy the column {taken.pop()!r}, which the result has too")
+            write(chunk.kept | answers)
+            advance(chunk.rows)
     note_skipped(examples.table)
     if output:
         note(f"Wrote {examples.rows_read:,} predictions to {output}.")
@@ -300,12 +308,14 @@ def evaluate(
 
     handle, info = _trained(mw, model)
     metrics = RegressorMetrics() if info.spec.kind == "regressor" else ClassifierMetrics()
-    with ExampleFile(file, label, model=info, purpose="evaluate", options=reading) as examples:
-        _note_absent(examples)
-        with _progress(f"Evaluating {model}", examples) as advance:
-            for chunk in examples.chunks():
-                metrics.add(chunk.y, handle.predict(chunk.X))
-                advance(chunk.rows)
+    with (
+        ExampleFile(file, label, model=info, purpose="evaluate", options=reading) as examples,
+        _noting_absent(examples),
+        _progress(f"Evaluating {model}", examples) as advance,
+    ):
+        for chunk in examples.chunks():
+            metrics.add(chunk.y, handle.predict(chunk.X))
+            advance(chunk.rows)
     note_skipped(examples.table)
     result = metrics.result()
     labels, known = result.get("labels", []), set(info.labels)

@@ -1,7 +1,8 @@
 """A file as examples for an online model, in blocks that `train_stream` and `predict` take."""
 
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from mixwell_core.examples import Label, check_label
 from mixwell_core.spec import ModelSpec
 
 _LISTED_FIELDS = 4096  # a model lists no more, but may know more
+_MOST_USUAL_KEYS = 200  # more make a bag of words, of which any file lacks some
 _FEWEST_TO_COMPARE = 10  # rows, among which a label that occurs once stands out
 
 
@@ -29,6 +31,18 @@ class Chunk(NamedTuple):
     weights: np.ndarray | None
     rows: int
     kept: dict[str, list[Any]]
+
+
+def _paths(records: Iterable[dict[str, Any]]) -> Iterator[str]:
+    """Of the values that are no objects, such as `user.age`."""
+    waiting = [("", record) for record in records]
+    while waiting:
+        prefix, record = waiting.pop()
+        for key, value in record.items():
+            if isinstance(value, dict):
+                waiting.append((f"{prefix}{key}.", value))
+            else:
+                yield prefix + key
 
 
 class ExampleFile:
@@ -54,6 +68,7 @@ class ExampleFile:
         self._regression, self._with_targets = spec.kind == "regressor", purpose != "predict"
         self._fields = given_fields(model) if isinstance(model, ModelInfo) else {}
         self._kinds = named_by_rules(spec) | self._fields
+        self._absent = list(self._fields)
         self._skips_unknown = purpose != "train" and 0 < len(self._fields) < _LISTED_FIELDS
         self._matcher = LabelMatcher(model.labels if isinstance(model, ModelInfo) else ())
         self.rows_read = 0
@@ -93,11 +108,22 @@ class ExampleFile:
             yield chunk
 
     def absent_fields(self) -> list[str]:
-        """Those that the model learnt from and the file's header lacks."""
-        if self.table is None or self.source.format == "jsonl":
-            return []
-        given = {self._field(name) for name in self.table.names}
-        return [name for name in self._fields if name not in given and name.partition(".")[0] not in given]
+        """Those that the model learnt from and that the header lacks or, in JSON Lines, each record so far."""
+        is_bag = self.source.format == "jsonl" and len(self._fields) > _MOST_USUAL_KEYS
+        return [] if self.table is None or is_bag else self._absent
+
+    def _meet(self, columns: Iterable[str], records: Iterable[dict[str, Any]] = ()) -> None:
+        """Takes the fields that these give off the absent ones."""
+        given = {*map(self._field, columns), *_paths(records)}
+        self._absent = [
+            name
+            for name in self._absent
+            if given.isdisjoint(itertools.accumulate(name.split("."), "{}.{}".format))
+        ]
+        if self._skips_unknown and len(self._absent) == len(self._fields):
+            raise InvalidInput(
+                f"{self.source.name} has none of the model's fields: {', '.join(self._absent[:12])}"
+            )
 
     def _open_table(
         self, label: str | int | None, weight: str | int | None, keep: Sequence[str | int]
@@ -119,14 +145,8 @@ class ExampleFile:
         self._keep = [table.column(name, "--keep") for name in keep]
         self._by_folded = {folded(name): name for name in self._kinds}
         self._renamed = self._by_position(table, [name for name in table.names if name != self.label])
-        if (
-            self._skips_unknown
-            and self.source.format != "jsonl"
-            and len(self.absent_fields()) == len(self._fields)
-        ):
-            raise InvalidInput(
-                f"{self.source.name} has none of the model's fields: {', '.join(list(self._fields)[:12])}"
-            )
+        if self.source.format != "jsonl":
+            self._meet(table.names)
 
     def _by_position(self, table: Table, names: list[str]) -> dict[str, str]:
         """Columns without names become the fields "0", "1", …, as an array's do."""
@@ -179,6 +199,8 @@ class ExampleFile:
 
     def _table_chunks(self, table: Table) -> Iterator[Chunk]:
         for rows in table.read(self._kind, self._keep):
+            if self.source.format == "jsonl" and (self.absent_fields() or not self.rows_read):
+                self._meet(rows.raw, rows.extras or ())
             label = self.label and find_name(self.label, rows.columns)
             y = self._targets(rows, label) if self._with_targets else None
             columns = {

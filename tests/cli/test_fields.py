@@ -1,0 +1,38 @@
+"""A file whose fields are not the model's is never answered in silence."""
+
+import pytest
+from typer.testing import CliRunner
+
+from mixwell.readers import source
+from mixwell_cli.main import app
+from mixwell_core.errors import InvalidInput
+
+PEOPLE = '{"age":70,"home":{"town":"Ely"},"y":"a"}\n{"age":20,"home":{"town":"York"},"y":"b"}\n' * 5
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(command, text, *options):
+        (path := tmp_path / "data").write_text(text)
+        arguments = [command, "m", path, *options, "--data-dir", tmp_path / "models"]
+        return CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
+
+    return run
+
+
+def said(result):
+    return " ".join(result.stderr.split())
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_json_lines_without_the_models_fields(run, monkeypatch, command):
+    assert run("train", PEOPLE, "--label", "y").exit_code == 0
+    for keys in '"foo":70', '"foo":70,"bar":{"x":1}', '"home":{"x":1}':
+        with pytest.raises(InvalidInput, match=r"none of the model's fields: age, home\.town"):
+            run(command, f'{{{keys},"y":"a"}}\n', "--label", "y")
+    for right, wrong, field in ("age", "ages", "age"), ("town", "twon", "home.town"):
+        result = run(command, PEOPLE.replace(right, wrong), "--label", "y")
+        assert result.exit_code == 0 and f"lacks fields that the model learnt from: {field}." in said(result)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 100)
+    result = run(command, '{"AGE":3,"y":"b"}\n' * 50 + PEOPLE, "--label", "y")
+    assert result.exit_code == 0 and "lacks" not in said(result)
