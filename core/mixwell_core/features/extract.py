@@ -93,6 +93,7 @@ class RuledExtract(Extract):
     def __init__(self, extractor: "Extractor", examples: Examples, dense: bool) -> None:
         features, weighting, self._allowance = extractor.features, extractor.weighting, Allowance()
         self._is_jubatus = features.style == "jubatus"
+        self._exact_below = 2.0 ** (24 if isinstance(examples, Sparse) else 53)  # float32 or float64
         name_buckets, self._buckets = (
             (features.hash_size, 0) if self._is_jubatus else (0, features.hash_size or 0)
         )
@@ -164,7 +165,7 @@ class RuledExtract(Extract):
         if self._is_jubatus:
             self._refuse_dollars(values, columns)
         if isinstance(rule, spec.Tokens):
-            spans = tokens_of(rule, values, names, self._allowance)
+            spans = tokens_of(rule, values, names, self._allowance, self._exact_below)
             values = values._replace(numbers=np.full(len(values.rows), np.nan))
         elif isinstance(rule, spec.Number):
             self._allowance.spend(len(values.rows) + numbers.size)

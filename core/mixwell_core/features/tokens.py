@@ -32,13 +32,16 @@ class Allowance:
             )
 
 
-def tokens_of(rule: spec.Tokens, values: Sheet, names: tuple[str, ...], allowance: Allowance) -> Spans:
-    """`names` are those of the fields, for errors."""
+def tokens_of(
+    rule: spec.Tokens, values: Sheet, names: tuple[str, ...], allowance: Allowance, exact_below: float
+) -> Spans:
+    """`names` are those of the fields, for errors. Integers from `exact_below` on may have been rounded."""
     texts = patterns.lower_case(values.texts) if getattr(rule, "lowercase", False) else values.texts
     match rule:
         case spec.Ngrams():
             return _ngrams(rule, texts, allowance)
         case spec.Category():
+            _check_exact(rule, values, names, exact_below)
             spans = _categories(rule, values.numbers, texts)
         case spec.Bins():
             edges = [_written(edge, 17) for edge in rule.edges]
@@ -70,6 +73,16 @@ def _listed(labels: Strings, codes: np.ndarray) -> Spans:
 def _written(number: float, digits: int) -> str:
     """As C's %g does; but with all 17 digits, as briefly as still tells the number from any other."""
     return f"{number + 0.0:.{digits}g}" if digits < 17 else repr(number + 0.0).removesuffix(".0")
+
+
+def _check_exact(rule: spec.Category, values: Sheet, names: tuple[str, ...], exact_below: float) -> None:
+    """Rounding makes one category of neighbouring integers, which only a rule with fewer digits asks for."""
+    if rule.digits == 17 and (rounded := np.abs(values.numbers) >= exact_below).any():
+        cause = (
+            f"{values.numbers[rounded][0]:g} is too large a number to tell from its neighbours as a category; "
+            "give it as text (for a file, with --text), or round it with the rule's digits"
+        )
+        raise values.error(int(rounded.argmax()), names, cause)
 
 
 def _categories(rule: spec.Category, numbers: np.ndarray, texts: Strings) -> Spans:

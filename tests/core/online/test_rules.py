@@ -118,8 +118,8 @@ def test_weights_equal_scikit_learns(rule, options):
 
 def test_categories_and_bins():
     rule = Category(lowercase=True)
-    assert tokens(rule, {"a": ["Deep Red", "deep red", ""], "b": 12345678901, "c": 0.1, "d": -0.0, "e": -1e20}) == {
-        "deep red": 1, "12345678901": 1, "0.1": 1, "0": 1, "-1e+20": 1
+    assert tokens(rule, {"a": ["Deep Red", "deep red", ""], "b": 12345678901, "c": 0.1, "d": -0.0, "e": -1e-20}) == {
+        "deep red": 1, "12345678901": 1, "0.1": 1, "0": 1, "-1e-20": 1
     }  # fmt: skip
     found = [tokens(Bins("*", [0, 2.5]), {"a": value}) for value in (-1, 0, 2.4, 2.5, None)]
     assert found == [{"..0": 1}, {"0..2.5": 1}, {"0..2.5": 1}, {"2.5..": 1}, {}]
@@ -144,6 +144,49 @@ def test_dates_in_every_form(zone, moment):
         tokens(Date(parts=parts, zone=zone, format="%Y%m%d%H%M"), {"at": int(f"{moment:%Y%m%d%H%M}")})
         == expected
     )
+
+
+@pytest.mark.parametrize(
+    ("number", "layout"), [(202403, "%Y%m"), (20240301, "%Y%m%d"), (202403011430, "%Y%m%d%H%M")]
+)
+def test_a_dates_digits_are_not_taken_for_seconds(number, layout):
+    with pytest.raises(InvalidInput, match=f"row 1, field 'at': {number} .*format, '{layout}'"):
+        train(only(Date()), [{"at": 1709251200}, {"at": number}], [0, 1])
+    assert tokens(Date(parts=["year", "month"], format=layout), {"at": number}) == {
+        "year 2024": 1,
+        "month 3": 1,
+    }
+    year = (datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=number)).year
+    for form in number, str(number):
+        assert tokens(Date(parts="year", format="%s"), {"at": form}) == {f"year {year}": 1}
+    with pytest.raises(InvalidInput, match="format"):
+        tokens(Date(), {"at": str(number)})
+
+
+def test_no_day_of_1970_is_taken_for_digits():
+    days = pd.DataFrame({"at": pd.date_range("1970-01-01", periods=365)})
+    assert train(only(Date()), days, [0] * 365).facts(with_fields=True).fields == {"at": "number"}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda ids: [{"0": id} for id in ids],
+        lambda ids: pd.DataFrame({"0": ids}),
+        lambda ids: np.array(ids)[:, None],
+        lambda ids: scipy.sparse.csr_array(np.array(ids)[:, None]),
+    ],
+    ids=["dicts", "frame", "array", "sparse"],
+)
+def test_long_ids_are_distinct_categories_or_refused(form):
+    limit = 2**24 if scipy.sparse.issparse(form([1])) else 2**53
+    ids = [limit - 2, limit - 1]
+    found = scores(train(only(Category()), form(ids), [0, 1]), form(ids))
+    assert np.argmax(found, axis=1).tolist() == [0, 1]
+    with pytest.raises(InvalidInput, match=r"row 1, field '0'.*as text"):
+        train(only(Category()), form([7, -limit - 1]), [0, 1])
+    assert tokens(Category(), {"id": str(2**53 + 1)}) == {str(2**53 + 1): 1}
+    assert tokens(Category(digits=3), {"id": 10**20}) == {"1e+20": 1}
 
 
 def test_a_weekly_rhythm_is_learnt_from_a_date_column():
@@ -340,7 +383,8 @@ names = st.sampled_from(["a", "b", "a_x", "é"])
 where = {"field": st.sampled_from(["*", "a", "a*", "/b|é/"])}
 weighing = {"tf": st.sampled_from(get_args(spec.Tf)), "idf": st.sampled_from(get_args(spec.Idf))}
 any_rule = st.one_of(
-    *(st.builds(kind, **where, **weighing) for kind in (Category, Characters)),
+    st.builds(Category, digits=st.just(16), **where, **weighing),
+    st.builds(Characters, **where, **weighing),
     st.builds(Words, max_n=st.integers(1, 3), **where, **weighing),
     st.builds(Split, separators=st.just(" 川"), max_n=st.integers(1, 3), **where, **weighing),
     st.builds(Regex, pattern=st.sampled_from([r"\w*", "."]), max_n=st.integers(1, 2), **where, **weighing),
