@@ -19,7 +19,7 @@ from mixwell.reports import MixResult, ModelInfo
 from mixwell.transport import Target, Transport
 from mixwell.writer import Writer
 from mixwell_core import files
-from mixwell_core.errors import Conflict, Error, NotFound
+from mixwell_core.errors import Conflict, Error, InvalidInput, NotFound
 from mixwell_core.examples import Answers, Examples, Label, Labels, Scores, Targets, label_order
 from mixwell_core.spec import check_feature_count
 from mixwell_proto import arrays, codec
@@ -127,7 +127,12 @@ class OnlineModel(abc.ABC):
             raise ledger.explained(ledger.failure)
         return ledger.sent
 
-    def learn_one(self, x: Any, y: Any, weight: float | None = None) -> None:
+    def learn_one(self, x: Any, y: Any, weight: float | None = None, *, w: float | None = None) -> None:
+        """`w` is River's name for the weight."""
+        if w is not None:
+            if weight is not None:
+                raise InvalidInput("weight and w are the same setting; give only one")
+            weight = w
         target = self._one_target(y) if weight is None else targets.weighted(self._one_target(y), 1, [weight])
         self._transport.train_one(self._target, inputs.batch_of_one(x), target)
         self._has_pinned_writes = True
@@ -146,6 +151,11 @@ class OnlineModel(abc.ABC):
         return ModelInfo.of(
             self._transport.call(OVERVIEW, lambda stub: stub.describe(ModelRequest(name=self.name)))
         )
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        """For River's `show_memory`."""
+        return self.info().memory_bytes
 
     def save(self, path: str | os.PathLike[str], *, partial: bool = False) -> None:
         """Mix, then write one portable file. While a worker with unmixed batches is down, this needs `partial`."""

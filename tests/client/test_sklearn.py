@@ -2,6 +2,7 @@ import gc
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import datasets, decomposition, svm
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -88,3 +89,10 @@ def test_on_a_cluster_a_forgotten_estimator_gives_up_its_model():
             gc.collect()
             Classifier().fit(X, y)
             assert mw.models() == []
+
+
+@pytest.mark.parametrize("dtype", [None, object, "string"])
+def test_texts_may_start_with_a_gap(dtype):
+    texts = pd.Series([None, *["good", "bad"] * 5], dtype=dtype)
+    model = Classifier().fit(texts, [0, *[1, 0] * 5])
+    assert model.predict(texts[:3])[1:].tolist() == [1, 0]

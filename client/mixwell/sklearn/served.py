@@ -3,6 +3,7 @@
 import atexit
 import collections
 import contextlib
+import itertools
 import os
 import tempfile
 import threading
@@ -17,6 +18,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mixwell.connection import Connection, connect
+from mixwell.inputs.records import is_missing
 from mixwell_core.errors import Error
 from mixwell_core.examples import Scores
 
@@ -75,7 +77,7 @@ def _loaded(at: str | None, file: bytes) -> Fitted:
 
 def is_text_or_dicts(X: Any) -> bool:
     is_list = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
-    return is_list and isinstance(next(iter(X), None), str | Mapping)
+    return is_list and isinstance(next(itertools.filterfalse(is_missing, X), None), str | Mapping)
 
 
 class ServedEstimator(BaseEstimator):
