@@ -14,7 +14,7 @@ from mixwell_core.errors import InvalidInput
 from mixwell_core.examples import Examples
 
 
-def _is_instance(value: object, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance` that does not import a library which the user has not imported.
 
     `import_module` waits if another thread is half-way through importing it.
@@ -37,7 +37,7 @@ def batches_of(X: Any, pieces: int = 1) -> tuple[int, Iterator[Examples]]:
         )
     if _is_sparse(X):
         return matrices.sparse_batches(X, pieces)
-    if hasattr(X, "columns") or _is_instance(X, "pyarrow", "RecordBatchReader"):
+    if hasattr(X, "columns") or is_instance(X, "pyarrow", "RecordBatchReader"):
         return tables.table_batches(X, pieces)
     if isinstance(X, np.ndarray) and (X.ndim != 1 or X.dtype.kind not in "OUT"):
         return matrices.array_batches(X, pieces)
@@ -55,7 +55,7 @@ def batch_of_one(x: Any) -> Examples:
         return records.one_document(x)
     if type(x) is dict or isinstance(x, Mapping):
         return records.records([x], 0)
-    if _is_instance(x, "pandas", "Series"):
+    if is_instance(x, "pandas", "Series"):
         return records.records([x.to_dict()], 0)
     if _is_sparse(x):
         rows, batches = matrices.sparse_batches(x.reshape(1, -1) if x.ndim == 1 else x)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,7 @@ import pyarrow as pa
 
 from mixwell.batch.matrix import Matrix
 from mixwell.batch.sources import is_path
-from mixwell.inputs import as_list
+from mixwell.inputs import as_list, is_instance
 from mixwell.iterative import edges
 from mixwell_core.batch.iterative_options import PageRankOptions
 from mixwell_core.errors import InvalidInput
@@ -213,7 +212,7 @@ def graph_of(
         return of_columns(*listed, more_nodes, reverse)
     if more_nodes is not None:
         raise InvalidInput("nodes adds nodes to an edge list; this graph has all of its own")
-    if "networkx" in sys.modules and isinstance(given, sys.modules["networkx"].Graph):
+    if is_instance(given, "networkx", "Graph"):
         return _of_networkx(given, columns.weight, reverse)
     links = given if hasattr(given, "shape") and not reverse else put(given)
     ids = np.arange(links.shape[0]) + first_id if first_id else None
