@@ -99,6 +99,7 @@ def train(
 ) -> None:
     """Teach a model the rows of a file. It is created if need be."""
     from mixwell.readers.examples import ExampleFile
+    from mixwell.readers.fields import idle_names
     from mixwell.settings import model_spec
 
     started = time.perf_counter()
@@ -127,6 +128,8 @@ def train(
     if mixed.absent_workers:
         note(f"These workers are down, and may hold unmixed batches: {listed(mixed.absent_workers)}.")
     info = handle.info()
+    if idle := idle_names(info, examples.table.names if examples.table else ()):
+        note(f"The feature rules name fields that no row has had: {listed(idle)}.")
     if json:
         columns = treatment_of(examples.table, examples.label, examples.weight) if examples.table else {}
         return print_json(
@@ -211,6 +214,11 @@ def _noting_absent(examples: "ExampleFile") -> Iterator[None]:
         if absent := examples.absent_fields():
             note(f"{examples.source.name} lacks fields that the model learnt from: {listed(absent)}.")
 
+    if field := examples.guessed_field():
+        note(
+            f"The first line of {examples.source.name} counts as a row. "
+            f"If it is a header, name the column {field!r} there; if not, --no-header spares this note."
+        )
     if examples.source.format != "jsonl":
         note_absent()
     yield

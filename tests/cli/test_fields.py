@@ -36,3 +36,23 @@ def test_json_lines_without_the_models_fields(run, monkeypatch, command):
     monkeypatch.setattr(source, "BLOCK_BYTES", 100)
     result = run(command, '{"AGE":3,"y":"b"}\n' * 50 + PEOPLE, "--label", "y")
     assert result.exit_code == 0 and "lacks" not in said(result)
+
+
+TEXTS = "text,y\n" + "good fine,pos\nbad awful,neg\n" * 5
+
+
+@pytest.mark.parametrize(("field", "is_noted"), [("Txet", True), ("TEXT", False), ("t*", False)])
+def test_a_rule_for_no_column(run, field, is_noted):
+    result = run("train", TEXTS, "--label", "y", "--features", f'[{{"kind":"words","field":"{field}"}}]')
+    assert result.exit_code == 0 and (f"no row has had: {field}." in said(result)) == is_noted
+
+
+def test_lines_of_text(run):
+    run("train", TEXTS, "--label", "y")
+    assert "counts as a row" in said(run("predict", "message\ngood\nbad\n"))
+    assert "counts as a row" not in said(run("predict", "text\ngood\nbad\n"))
+    lines = "good fine\nbad awful\n"
+    with pytest.raises(InvalidInput, match="--delimiter tab"):
+        run("predict", lines)
+    result = run("predict", lines, "--delimiter", "tab", "--no-header")
+    assert result.stdout.split() == ["prediction", "pos", "neg"] and not said(result)

@@ -180,12 +180,16 @@ class Delimited:
         comments = self._source.options.comments
         if comments is not None:
             return comments
+        delimiter, surplus = self.layout.dialect.delimiter, len(record.cells or ()) - len(self.names)
+        # #3 may be an id, and a text that starts with a hashtag may lack its quotes.
+        may_be_row = delimiter != " " and record.text[0] == "#" and record.text[1].isalnum()
         if self.layout.first_is_numeric and not _SPREADSHEET_ERROR.match(record.text):
+            if may_be_row and self.has_header and not surplus and record.text[1].isdigit():
+                raise self._ambiguous(record)
             return True
-        if (
-            len(record.cells or ()) != len(self.names)
-            or self.layout.dialect.delimiter == record.text[1] == " "
-        ):
+        if may_be_row and surplus > 0:
+            raise self._ambiguous(record)
+        if surplus or delimiter == record.text[1] == " ":
             return True
         if record.text.startswith("# "):
             raise self._ambiguous(record)

@@ -144,6 +144,10 @@ def _best_trial(sample: str, delimiter: str | None) -> _Trial:
     trials = [_tried(dialect, sample) for dialect in dialects]
     if delimiter is None:
         trials = [trial for trial in trials if trial.width > 1 and trial.agreement >= 0.3]
+        # Bars also join tags within a field, so they lose a tie unless they too set numbers apart.
+        numeric = [trial for trial in trials if any(_numeric_columns(trial.records[1:], trial.width))]
+        if numeric:
+            trials.sort(key=lambda trial: trial.dialect.delimiter == "|" and trial not in numeric)
         spaces = _tried(Dialect(" "), sample)
         has_numbers = any(_numeric_columns(spaces.records[1:], spaces.width))
         is_padding = any(f"{trial.dialect.delimiter} " in sample for trial in trials if trial.agreement > 0.5)
@@ -200,10 +204,21 @@ class _Top:
         last = [first, *itertools.takewhile(self._names_numbers, self._full[:10])][-1]
         # So may a title with a comma in it, which the space after the comma gives away.
         plain = next((row for row in self._full[:4] if f"{self.delimiter} " not in row.text), first)
-        for record in reversed(self._records):
-            fits = record.line <= max(last.line, plain.line) and abs(len(record.names) - self._width) <= 1
-            if fits and not known.isdisjoint(map(folded, record.names)):
-                return record
+        naming = [
+            record
+            for record in self._records
+            if record.line <= max(last.line, plain.line)
+            and abs(len(record.names) - self._width) <= 1
+            and not known.isdisjoint(map(folded, record.names))
+        ]
+        if naming:
+            return next((row for row in reversed(naming) if not self._recurs(row, known)), naming[0])
+        if surely and not self._names_numbers(first):
+            # A title does not reach the last column, as a header with unnamed columns does.
+            for above in [row for row in self.rows if row.line < first.line][-1:]:
+                names = above.names
+                if len(names) == self._width and names[-1] and not any(map(looks_numeric, names)):
+                    return above
         if surely or self._names_numbers(first) or self._names_positions(first):
             return first
         # R leaves its row names' column unnamed, and some exports end each row but the header with a delimiter.
@@ -240,6 +255,15 @@ class _Top:
         if not record.text.startswith(COMMENT_MARKS) or comments is False:
             return False
         return comments or record.text[1] in "#% \t" or len(record.cells or ()) != self._width
+
+    def _recurs(self, record: Record, known: Collection[str]) -> bool:
+        """Whether the known names in it are also values of their columns, as y is in a column y of y and n."""
+        below = [row.names for row in self._full if row.line > record.line and row.names != record.names]
+        return all(
+            any(names[at : at + 1] == [name] for names in below)
+            for at, name in enumerate(record.names)
+            if folded(name) in known
+        )
 
     def _names_numbers(self, record: Record) -> bool:
         """Whether it has words where the rows below have numbers."""

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mixwell.readers import cells
-from mixwell.readers.fields import given_fields, named_by_rules
+from mixwell.readers.fields import LISTED_FIELDS, given_fields, named_by_rules
 from mixwell.readers.labels import LabelMatcher
 from mixwell.readers.options import ReadOptions
 from mixwell.readers.rows import Rows, folded
@@ -20,8 +21,8 @@ from mixwell_core.errors import Error, InvalidInput
 from mixwell_core.examples import Label, check_label
 from mixwell_core.spec import ModelSpec
 
-_LISTED_FIELDS = 4096  # a model lists no more, but may know more
 _MOST_USUAL_KEYS = 200  # more make a bag of words, of which any file lacks some
+_WORD_AND_PAIRS = re.compile(r"(\w[\w-]*)(?:[ \t]+\d+:[-+.\deE]+)+[ \t]*\n")
 _FEWEST_TO_COMPARE = 10  # rows, among which a label that occurs once stands out
 
 
@@ -69,7 +70,7 @@ class ExampleFile:
         self._fields = given_fields(model) if isinstance(model, ModelInfo) else {}
         self._kinds = named_by_rules(spec) | self._fields
         self._absent = list(self._fields)
-        self._skips_unknown = purpose != "train" and 0 < len(self._fields) < _LISTED_FIELDS
+        self._skips_unknown = purpose != "train" and 0 < len(self._fields) < LISTED_FIELDS
         self._matcher = LabelMatcher(model.labels if isinstance(model, ModelInfo) else ())
         self.rows_read = 0
         self.source = Source(path, options)
@@ -112,6 +113,12 @@ class ExampleFile:
         is_bag = self.source.format == "jsonl" and len(self._fields) > _MOST_USUAL_KEYS
         return [] if self.table is None or is_bag else self._absent
 
+    def guessed_field(self) -> str | None:
+        """The model's only field, if the file's only column stands for it and may yet have a header."""
+        if not self.table or self.table.has_header or self.source.options.header is not None:
+            return None
+        return next((field for field in self._renamed.values() if not field.isdecimal()), None)
+
     def _meet(self, columns: Iterable[str], records: Iterable[dict[str, Any]] = ()) -> None:
         """Takes the fields that these give off the absent ones."""
         given = {*map(self._field, columns), *_paths(records)}
@@ -129,6 +136,12 @@ class ExampleFile:
         self, label: str | int | None, weight: str | int | None, keep: Sequence[str | int]
     ) -> None:
         known = [name for name in (label, weight, *keep) if isinstance(name, str)]
+        is_unlabelled = label is None and self._with_targets and self.source.format == "csv"
+        if is_unlabelled and (found := _WORD_AND_PAIRS.match(self.source.first_block().text)):
+            raise InvalidInput(
+                f"{self.source.name} looks like svmlight, whose labels must be numbers, not {found[1]!r:.60}; "
+                "if it is a table, name its --label"
+            )
         self.table = table = Table(self.source, [*known, *self._kinds])
         if label is None and self._with_targets:
             raise InvalidInput(
@@ -164,9 +177,11 @@ class ExampleFile:
         if len(used) == len(fields) == 1:
             return dict(zip(used, fields, strict=True))
         if not is_positional:
+            fix = "; if each line is one text, say --delimiter tab" if [*fields.values()] == ["text"] else ""
             raise InvalidInput(
                 f"{self.source.name} has no header, but the model knows its fields by name: "
                 + ", ".join(list(fields)[:12])
+                + fix
             )
         raise InvalidInput(
             f"{self.source.name} has {len(used)} columns, but the model learnt from {len(fields)} by their position; "

@@ -1,9 +1,13 @@
 """The columns that a model expects, and whether as numbers or as text."""
 
-from mixwell.readers.table import Kind
+from collections.abc import Collection
+
+from mixwell.readers.table import Kind, find_name
 from mixwell.reports import ModelInfo
 from mixwell_core.features.spec import Date, FieldRule, Filter
 from mixwell_core.spec import ModelSpec
+
+LISTED_FIELDS = 4096  # a model lists no more, but may know more
 
 
 def given_fields(info: ModelInfo) -> dict[str, Kind | None]:
@@ -30,3 +34,12 @@ def named_by_rules(spec: ModelSpec) -> dict[str, Kind | None]:
                     takes.setdefault(name, set()).add("text" if reads_dates_itself else rule.values)
     kinds: dict[tuple[str, ...], Kind] = {("text",): "text", ("numbers",): "number"}
     return {name: kinds.get(tuple(values - {"both"})) for name, values in takes.items()}
+
+
+def idle_names(info: ModelInfo, columns: Collection[str]) -> list[str]:
+    """Those in rules that are neither a field that it learnt from nor one of a file's `columns`."""
+    if len(info.fields) >= LISTED_FIELDS:
+        return []
+    return [
+        name for name in named_by_rules(info.spec) if name not in info.fields and not find_name(name, columns)
+    ]

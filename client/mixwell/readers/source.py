@@ -33,6 +33,7 @@ _NOT_READ = {
 }
 _SUFFIXES: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".tsv": "csv"}
 _SVMLIGHT_LINE = re.compile(r"[ \t]*[-+.,\deE]*([ \t]+qid:\d+)?([ \t]+\d+:\S+)*[ \t]*")
+_UTF_16 = re.compile(r"(\x00)?(?:[^\x00]\x00){3}")  # without a byte-order mark, and read as UTF-8
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?")
 
 
@@ -173,6 +174,9 @@ class Source:
                 ) from None
             if line == 1:
                 text = text.removeprefix("\ufeff")
+                if wide := _UTF_16.match(text):
+                    name = "utf-16-be" if wide[1] else "utf-16-le"
+                    raise self.error("line 1", f"the text seems to be UTF-16; say --encoding {name}")
             if is_last:
                 if text:
                     yield Block(line, text := text.removesuffix("\n") + "\n", line + text.count("\n"))
