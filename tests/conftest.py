@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import uuid
 
 import hypothesis
@@ -19,15 +20,21 @@ _ON_DASK = {"test_jobs", "test_matrices", "test_matrix_files", "test_iterative"}
 _KEPT = {name: os.environ[name] for name in ("MIXWELL_ZOOKEEPER",) if name in os.environ}
 
 
+# A shell starts background commands with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _way_to_run(item):
+    return item.callspec.params.get("mw") if hasattr(item, "callspec") else None
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Dask runs only the batch jobs; the online models beside them are the embedded ones."""
-    items[:] = [
-        item
-        for item in items
-        if not hasattr(item, "callspec")
-        or item.callspec.params.get("mw") != "dask"
-        or item.path.stem in _ON_DASK
-    ]
+    # Dask runs only the batch jobs; the online models beside them are the embedded ones.
+    items[:] = [item for item in items if _way_to_run(item) != "dask" or item.path.stem in _ON_DASK]
+    for item in items:  # tests that share a cluster stay in one process
+        group = _way_to_run(item) or f"{item.path.parent.name}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session", autouse=True)

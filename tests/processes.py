@@ -14,7 +14,8 @@ from pathlib import Path
 import mixwell
 
 ZOOKEEPER_JAR = Path("/usr/share/java/zookeeper.jar")
-_PORTS = itertools.islice(itertools.cycle(range(12_000, 32_000)), os.getpid() * 197 % 20_000, None)
+_FIRST_PORT = 12_000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw9")[2:]) % 10)
+_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 2000))  # each test process has its own
 _CLASS_PATH = f"{ZOOKEEPER_JAR}:{ZOOKEEPER_JAR.parent}/netty-codec.jar"  # for TLS; Debian's manifest lacks it
 MIXWELL = [sys.executable, "-m", "mixwell_cli"]
 
