@@ -15,7 +15,7 @@ from mixwell_core.features.weigh import Vectors
 from mixwell_core.intrinsics import load, multiply_add, prefetch, splat, store, total
 from mixwell_core.jit import inlined, kernel, reordered_kernel
 from mixwell_core.online.rules import Rule, classifier_loss, has_variances, regressor_loss, step
-from mixwell_core.online.tally import count_error, count_guess
+from mixwell_core.online.tally import HITS, SCORED, calibrate, calibrates, count_error
 
 LANES = 16
 LARGEST_WEIGHT = 1e20
@@ -129,6 +129,7 @@ def learn(
     scores = np.empty(outputs + LANES, np.float32)
     offsets, rows, values = sparse
     block, width, examples = dense.values, dense.values.shape[1], len(offsets) - 1
+    scored, hits = int(record[SCORED]), 0
 
     for example in range(examples):
         start, stop = uint64(offsets[example]), uint64(offsets[example + 1])
@@ -148,7 +149,9 @@ def learn(
             margin = np.float64(scores[uint64(label)]) - (0.0 if rival == _NO_RIVAL else best)
             is_new, has_rival = label_counts[uint64(label)] == 0, rival != _NO_RIVAL
             loss = classifier_loss(rule, margin, is_new, has_rival)
-            count_guess(record, not is_new and (margin > 0 or not has_rival), scores, label_counts, label)
+            hits += int(not is_new and (margin > 0 or not has_rival))
+            if calibrates(scored + example) and not is_new:
+                calibrate(record, scores, label_counts, label)
             label_counts[uint64(label)] += 1
         if not loss > 0:
             continue
@@ -199,6 +202,7 @@ def learn(
                 for column in range(width):
                     dense_means[k, column] = _moved(dense_means[k, column], size * block[example, column])
 
+    record[SCORED], record[HITS] = scored + examples, record[HITS] + hits
     _put_back(dense_means, means, stride, dense)
     _put_back(dense_variances, variances, stride, dense)
 

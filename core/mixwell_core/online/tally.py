@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 from numba import float64
 
-from mixwell_core.jit import inlined
+from mixwell_core.jit import inlined, kernel
 
 SCORED, HITS, SQUARED_ERROR, ABSOLUTE_ERROR, EVICTED, LOG_SHARPNESS, CURVATURE = range(7)
 SUMS, SIZE = LOG_SHARPNESS, CURVATURE + 1
 LARGEST_ERROR = 1e100
-_CALIBRATE_ALL, _CALIBRATE_EVERY = 4096, 8  # after that many examples, one in this many is enough
+_CALIBRATE_ALL, _CALIBRATE_EVERY = 4096, 16  # after that many examples, one in this many is enough
 _MEMORY = 1 - 1 / 1000  # of the curvature, so that the calibration follows a model that is still improving
 _LARGEST_STEP, LARGEST_LOG = 0.25, 80.0
 
@@ -22,24 +22,17 @@ _LARGEST_STEP, LARGEST_LOG = 0.25, 80.0
 @inlined
 def count_error(tally: np.ndarray, error: float) -> None:
     size = min(abs(error), LARGEST_ERROR) if error == error else LARGEST_ERROR
-    tally[SCORED] += 1
     tally[SQUARED_ERROR] += size * size
     tally[ABSOLUTE_ERROR] += size
 
 
 @inlined
-def count_guess(
-    tally: np.ndarray, is_right: bool | np.bool_, scores: np.ndarray, label_counts: np.ndarray, label: int
-) -> None:
-    seen = tally[SCORED]
-    if label_counts[label] and (seen < _CALIBRATE_ALL or np.int64(seen) % _CALIBRATE_EVERY == 0):
-        _calibrate(tally, scores, label_counts, label)
-    tally[SCORED] += 1
-    tally[HITS] += is_right
+def calibrates(scored: int) -> bool:
+    return scored < _CALIBRATE_ALL or scored % _CALIBRATE_EVERY == 0
 
 
-@inlined
-def _calibrate(tally: np.ndarray, scores: np.ndarray, label_counts: np.ndarray, label: int) -> None:
+@kernel
+def calibrate(tally: np.ndarray, scores: np.ndarray, label_counts: np.ndarray, label: int) -> None:
     """Probabilities are p = softmax(β s). One online Newton step on ln β for the loss −ln p[label]:
 
     gradient = β (E_p[s] − s[label])        curvature = β² Var_p[s]
