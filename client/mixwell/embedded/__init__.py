@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +115,9 @@ class Embedded(Transport):
         """The caller's thread reads and parses, so its iterator stays on it. Another learns, out of Ctrl-C's reach."""
         failed = threading.Event()
 
-        def learn(ticket: Ticket | Error, lesson: Lesson) -> Error | None:
+        def learn(ticket: Ticket | Error, lesson: Lesson, before: list[Future[Error | None]]) -> Error | None:
+            # Not a pool: Python stops those before a writer's last flush at exit.
+            wait(before)
             try:
                 if isinstance(ticket, Error) or failed.is_set():
                     raise ticket if isinstance(ticket, Error) else Cancelled("an earlier batch failed")
@@ -123,26 +125,30 @@ class Embedded(Transport):
             except Error as error:
                 failed.set()
                 return error
+            except BaseException:
+                failed.set()
+                raise
             return None
 
         waiting: deque[Future[Error | None]] = deque()
-        with ThreadPoolExecutor(1) as learner:
-            try:
-                for examples, targets in lessons:
-                    try:
-                        ticket: Ticket | Error = self._prepare(model, examples)
-                    except Error as error:
-                        ticket = error
-                    waiting.append(learner.submit(learn, ticket, Lesson("", examples, targets)))
-                    while waiting and (len(waiting) > _READ_AHEAD or waiting[0].done()):
-                        waiting[0].exception()  # an interrupt while waiting must not drop the outcome
-                        yield waiting.popleft().result()
-                    if failed.is_set():
-                        break
-            except (Exception, KeyboardInterrupt):
-                yield from (outcome.result() for outcome in waiting)
-                raise
+        try:
+            for examples, targets in lessons:
+                try:
+                    ticket: Ticket | Error = self._prepare(model, examples)
+                except Error as error:
+                    ticket = error
+                waiting.append(
+                    in_background(learn, ticket, Lesson("", examples, targets), list(waiting)[-1:])
+                )
+                while waiting and (len(waiting) > _READ_AHEAD or waiting[0].done()):
+                    waiting[0].exception()  # an interrupt while waiting must not drop the outcome
+                    yield waiting.popleft().result()
+                if failed.is_set():
+                    break
+        except (Exception, KeyboardInterrupt):
             yield from (outcome.result() for outcome in waiting)
+            raise
+        yield from (outcome.result() for outcome in waiting)
 
     def train_one(self, model: Target, examples: Examples, targets: Targets) -> None:
         self._learn(self._prepare(model, examples), Lesson("", examples, targets))

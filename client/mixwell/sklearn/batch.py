@@ -8,6 +8,7 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
+from mixwell.iterative.nmf import only_matrix
 from mixwell.sklearn.served import Fitted, ServedClassifier, connection_to
 from mixwell_core.batch.options import Options
 from mixwell_core.errors import InvalidInput
@@ -66,10 +67,9 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = self._matrix(X, reset=False)
-        results = connection_to(self.at)._batch.run(
-            "nmf-transform", Options(), {"a": X, "h": self.components_}
-        )
-        return results["matrix"].get().astype(X.dtype)
+        matrices = {"a": X, "h": self.components_}
+        w = connection_to(self.at)._batch.run("nmf-transform", Options(), matrices, finish=only_matrix)
+        return w.get().astype(X.dtype)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
