@@ -12,7 +12,7 @@ demo: $(VENV)/has-mixwell
 
 test: $(VENV)/has-test
 	tests/install-zookeeper.sh
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 lint: $(VENV)/has-lint check-stubs
 	$(BIN)/ruff check .

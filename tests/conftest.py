@@ -35,6 +35,8 @@ def pytest_collection_modifyitems(items):
     for item in items:  # tests that share a cluster stay in one process
         group = _way_to_run(item) or f"{item.path.parent.name}-{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(group))
+    # Those that mostly wait go first, so that the rest can use the cores meanwhile.
+    items.sort(key=lambda item: item.path.stem not in ("test_failures", "test_batch_faults"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -204,7 +204,7 @@ def test_a_file_sorted_by_its_label_is_shuffled(run, name, tmp_path, monkeypatch
     if form == "csv":
         pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(path, index=False)
     elif form == "svmlight":
-        dump_svmlight_file(X, y, str(path))
+        dump_svmlight_file((X - X.mean(0)) / X.std(0), y, str(path))  # sparse values are learnt unscaled
     else:
         path.write_text(
             "".join(json.dumps({"y": int(b), "x": a.tolist()}) + "\n" for a, b in zip(X, y, strict=True))
