@@ -1,4 +1,4 @@
-"""The two ways in which the daemons use threads."""
+"""The ways in which the daemons use threads."""
 
 import logging
 import queue
@@ -27,6 +27,35 @@ def in_background(function: Callable[..., Item], *args: Any) -> Future[Item]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+class InOrder:
+    """Runs calls one after another on a thread. Unlike Python's pools, it still works in an exit handler."""
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+
+    def submit(self, call: Callable[[], Item]) -> Future[Item]:
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._run, daemon=True)
+            self._thread.start()
+        future: Future[Item] = Future()
+        self._calls.put((future, call))
+        return future
+
+    def close(self) -> None:
+        """Waits for the calls that were submitted."""
+        if self._thread is not None:
+            self._calls.put(None)
+            self._thread.join()
+
+    def _run(self) -> None:
+        for future, call in iter(self._calls.get, None):
+            try:
+                future.set_result(call())
+            except Exception as error:
+                future.set_exception(error)
 
 
 def ahead(items: Iterable[Item], depth: int) -> Iterator[Item]:

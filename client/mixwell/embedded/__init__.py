@@ -2,11 +2,12 @@
 
 import atexit
 import contextlib
+import functools
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,12 @@ from mixwell.transport import Result, Target, Transport
 from mixwell_cluster.links import DirectLinks
 from mixwell_cluster.overview import Overview
 from mixwell_cluster.registry.memory import MemoryRegistry
-from mixwell_cluster.threads import ahead, in_background
+from mixwell_cluster.threads import InOrder, ahead, in_background
 from mixwell_core.batch import values
 from mixwell_core.batch.blocks import Allocate
 from mixwell_core.batch.executor import Executor, ThreadExecutor
 from mixwell_core.errors import Cancelled, Conflict, Error, Overloaded
-from mixwell_core.examples import Answers, Examples, Targets
+from mixwell_core.examples import Answers, Examples, Fields, Targets
 from mixwell_core.spec import Limits
 from mixwell_mix.coordinator import Coordinator
 from mixwell_proto.calls import DirectLink, Stub
@@ -35,9 +36,16 @@ from mixwell_server.services import services_of
 from mixwell_server.worker import Ticket, Worker
 
 DRAIN_SECONDS = 30.0
-_READ_AHEAD = 2
+_READ_AHEAD, _OVERLAPPED_BYTES = 2, 1 << 16
 _by_folder: dict[Path, "Embedded"] = {}
 _opening = threading.RLock()
+
+
+def _is_slow_to_parse(examples: Examples) -> bool:
+    """A block of numbers is not, and is learnt fastest by the core that has it in its cache."""
+    return (
+        examples.nbytes - (examples.block.nbytes if isinstance(examples, Fields) else 0) > _OVERLAPPED_BYTES
+    )
 
 
 def _close(parts: contextlib.ExitStack) -> None:
@@ -112,34 +120,33 @@ class Embedded(Transport):
         return use(self._link.stub(service))
 
     def train(self, model: Target, lessons: Iterable[tuple[Examples, Targets]]) -> Iterator[Error | None]:
-        """The caller's thread reads and parses, so its iterator stays on it. Another learns, out of Ctrl-C's reach."""
-        failed = threading.Event()
+        """The caller's thread reads and parses, so its iterator stays on it. Where that takes long, another learns."""
+        failed, learner = threading.Event(), InOrder()
+        waiting: deque[Future[Error | None]] = deque()
 
-        def learn(ticket: Ticket | Error, lesson: Lesson, before: list[Future[Error | None]]) -> Error | None:
-            # Not a pool: Python stops those before a writer's last flush at exit.
-            wait(before)
+        def learn(ticket: Ticket | Error, lesson: Lesson) -> Error | None:
             try:
                 if isinstance(ticket, Error) or failed.is_set():
                     raise ticket if isinstance(ticket, Error) else Cancelled("an earlier batch failed")
                 self._learn(ticket, lesson)
-            except Error as error:
+            except Exception as error:
                 failed.set()
+                if not isinstance(error, Error):
+                    raise
                 return error
-            except BaseException:
-                failed.set()
-                raise
             return None
 
-        waiting: deque[Future[Error | None]] = deque()
         try:
             for examples, targets in lessons:
                 try:
                     ticket: Ticket | Error = self._prepare(model, examples)
                 except Error as error:
                     ticket = error
-                waiting.append(
-                    in_background(learn, ticket, Lesson("", examples, targets), list(waiting)[-1:])
-                )
+                step = functools.partial(learn, ticket, Lesson("", examples, targets))
+                if waiting or _is_slow_to_parse(examples):
+                    waiting.append(learner.submit(step))
+                else:
+                    yield step()
                 while waiting and (len(waiting) > _READ_AHEAD or waiting[0].done()):
                     waiting[0].exception()  # an interrupt while waiting must not drop the outcome
                     yield waiting.popleft().result()
@@ -148,6 +155,8 @@ class Embedded(Transport):
         except (Exception, KeyboardInterrupt):
             yield from (outcome.result() for outcome in waiting)
             raise
+        finally:
+            learner.close()
         yield from (outcome.result() for outcome in waiting)
 
     def train_one(self, model: Target, examples: Examples, targets: Targets) -> None:
@@ -187,7 +196,7 @@ class Embedded(Transport):
     def _prepare(self, model: Target, examples: Examples) -> Ticket:
         self._require_open()
         ticket = self.worker.prepare(model.name, "", examples)
-        if not ticket.replica.ready:  # `learn_one` was interrupted half-way: rebuild now
+        if not ticket.replica.ready:  # learning was interrupted half-way: rebuild now
             self.worker.holdings.refresh(model.name)
         return ticket
 
