@@ -149,7 +149,7 @@ def test_a_running_job_shows_progress_lets_models_answer_and_can_be_cancelled(mw
     assert model.predict_one("good") == "yes"
     with pytest.raises(TimeoutError):
         job.result(timeout=0.05)
-    eventually(lambda: first < job.progress().fraction < 1)
+    eventually(lambda: first < job.progress().fraction < 1, 180)  # the workers may be compiling first
     assert job.cancel() and job.progress().state == "cancelled"
     with pytest.raises(mixwell.Cancelled):
         job.result()

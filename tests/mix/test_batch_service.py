@@ -52,7 +52,7 @@ def counting(run, options):
     """Counts until it is interrupted. A later attempt tells where it took over."""
     if run.resume:
         return {"resumed_at": run.resume["count"]}
-    for count in itertools.count():
+    for count in itertools.count(1):  # on a busy machine the first checkpoint may be the only one
         run.checkpoint(lambda count=count: {"count": np.array([count])})
         run.call([(worker, identity, [count]) for worker in run.workers])
         run.progress(0.5, count=count)
