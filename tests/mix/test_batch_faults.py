@@ -37,7 +37,7 @@ JOBS = {
     ),
     "pagerank": (
         SQUARE,
-        lambda mw, a: mw.pagerank(a, solver="power", iterations=150, wait=False),
+        lambda mw, a: mw.pagerank(a, solver="power", iterations=1200, wait=False),
         lambda ranking: ranking.scores,
     ),
 }
