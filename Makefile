@@ -32,10 +32,7 @@ check-compose: $(VENV)/has-test
 	PYTHON=$(BIN)/python tests/check-compose.sh
 
 bench: $(VENV)/has-bench
-	$(BIN)/python -m benchmarks.online
-	$(BIN)/python -m benchmarks.batch
-	$(BIN)/python -m benchmarks.iterative
-	$(BIN)/python -m benchmarks.iterative_scale
+	$(BIN)/python -m benchmarks cases targets
 
 # Generated code refuses to load on a protobuf older than its generator, so that is the oldest we support.
 stubs: $(VENV)/protoc/bin/python

@@ -1,1 +1,1 @@
-"""Mixwell beside its peers. Run a module with `python -m benchmarks.NAME`; MIXWELL_SHARED names the data sets."""
+"""Mixwell beside its peers: `python -m benchmarks --help`. MIXWELL_SHARED names the folder of data sets."""

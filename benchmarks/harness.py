@@ -1,17 +1,47 @@
-"""What the benchmarks share: the data folder, timing, and the table of ratios."""
+"""What the benchmarks share: folders, processes, timing, and the table of ratios."""
 
 import os
 import platform
+import re
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
 from importlib.metadata import version
 from pathlib import Path
+
+_SCRATCH = tempfile.TemporaryDirectory(prefix="mixwell-bench-")
+process_peaks = []  # bytes that each process of `run_process` held at most
 
 
 def data_file(relative):
     if "MIXWELL_SHARED" not in os.environ:
         sys.exit("Set MIXWELL_SHARED to the folder of data sets; docs/benchmarks.md lists them.")
     return Path(os.environ["MIXWELL_SHARED"]) / "data" / relative
+
+
+def scratch(name):
+    """A path that nothing has used. It lasts until the next input is made."""
+    return Path(tempfile.mkdtemp(dir=_SCRATCH.name)) / name
+
+
+def clear_scratch():
+    for folder in Path(_SCRATCH.name).iterdir():
+        shutil.rmtree(folder)
+
+
+def run_process(*command, **variables):
+    """Its standard output. GNU time gives the peak of memory; a child of ours would inherit our own peak."""
+    done = subprocess.run(
+        ["time", "--format=%M", *map(str, command)],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, f"{command}: {done.stderr}"
+    process_peaks.append(1024 * int(done.stderr.split()[-1]))
+    return done.stdout
 
 
 def best_seconds(work, repeats=3, prepare=lambda: ()):
@@ -25,18 +55,18 @@ def best_seconds(work, repeats=3, prepare=lambda: ()):
     return min(times)
 
 
+def machine_and_versions(*peers):
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"{os.cpu_count()} cores, {processor[1] if processor else platform.machine()}, "
+        f"Python {platform.python_version()}, "
+        + ", ".join(f"{peer} {version(peer)}" for peer in ("numba", *peers))
+    )
+
+
 def print_heading(*peers):
     """Names the machine and each peer's version, then begins the table."""
-    info = Path("/proc/cpuinfo")
-    models = (
-        [line.partition(": ")[2] for line in info.read_text().splitlines() if "model name" in line]
-        if info.exists()
-        else []
-    )
-    print(
-        f"{os.cpu_count()} cores, {models[0] if models else platform.machine()}, Python {platform.python_version()}"
-    )
-    print(", ".join(f"{peer} {version(peer)}" for peer in ("numba", *peers)))
+    print(machine_and_versions(*peers))
     print("\n| Case | Mixwell | Peer | Ratio | Target |\n|---|---|---|---|---|")
 
 
