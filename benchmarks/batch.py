@@ -6,66 +6,15 @@ python -m benchmarks.batch [peers] [cluster] [CASE...]
 import os
 import sys
 from functools import partial
-from importlib.metadata import files
 
 import numpy as np
 import scipy.sparse as sp
 
 import mixwell
 from benchmarks import matrix_inputs as inputs
+from benchmarks.batch_peers import SPARSE_PEERS, TOP_PEERS, K, top_with_faiss, with_graphblas, with_mkl
 from benchmarks.clusters import cluster_of
 from benchmarks.harness import best_seconds, print_heading, print_row
-
-K = 10
-
-
-def with_mkl(a, b):
-    library = next(file for file in files("mkl") if file.name.startswith("libmkl_rt.so"))
-    os.environ.setdefault("MKL_RT", str(library.locate()))
-    from sparse_dot_mkl import dot_product_mkl
-
-    return partial(dot_product_mkl, a, b)
-
-
-def with_topn(a, b):
-    from sparse_dot_topn import sp_matmul
-
-    return partial(sp_matmul, sp.csr_matrix(a), sp.csr_matrix(b), n_threads=os.cpu_count())
-
-
-def with_graphblas(a, b):
-    """With its operands converted beforehand and its result left in its own form."""
-    import graphblas
-
-    left, right = (
-        graphblas.io.from_scipy_sparse(m) if sp.issparse(m) else graphblas.Matrix.from_dense(m)
-        for m in (a, b)
-    )
-    return lambda: (left @ right).new().wait()
-
-
-def top_with_topn(a):
-    from sparse_dot_topn import sp_matmul_topn
-
-    a = sp.csr_matrix(a)
-    return lambda: sp_matmul_topn(a, a.T.tocsr(), K + 1, n_threads=os.cpu_count())
-
-
-def top_with_similaripy(a):
-    import similaripy
-
-    return partial(similaripy.dot_product, sp.csr_matrix(a), k=K + 1, verbose=False)
-
-
-def top_with_faiss(a):
-    import faiss
-
-    def search():
-        unit = a.copy()
-        faiss.normalize_L2(unit)
-        return faiss.knn(unit, unit, K + 1, faiss.METRIC_INNER_PRODUCT)
-
-    return search
 
 
 def squared(matrix):
@@ -76,8 +25,6 @@ def dense(rows, columns, seed=0, dtype=np.float64):
     return np.random.default_rng(seed).standard_normal((rows, columns), dtype)
 
 
-SPARSE_PEERS = {"sparse_dot_mkl": with_mkl, "sparse_dot_topn": with_topn, "python-graphblas": with_graphblas}
-TOP_PEERS = {"sparse_dot_topn": top_with_topn, "similaripy": top_with_similaripy}
 # name: (title, operands, peers, target)
 AGAINST_PEERS = {
     "sparse13": (
