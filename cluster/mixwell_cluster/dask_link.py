@@ -10,10 +10,10 @@ from concurrent import futures
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message_factory import GetMessageClass
 
 from mixwell_cluster.serving import as_error
 from mixwell_core.errors import Unavailable
+from mixwell_proto import wire
 from mixwell_proto.calls import Stub, python_name
 from mixwell_proto.errors import from_failure, to_failure
 from mixwell_proto.services import STEPS, TRANSFER
@@ -23,12 +23,12 @@ _METHODS = {method.full_name: method for service in (STEPS, TRANSFER) for method
 _LOOK_SECONDS = 0.5
 
 
-def _packed(messages: Any, is_stream: bool) -> list[bytes]:
-    return [message.SerializeToString() for message in (messages if is_stream else [messages])]
+def _packed(messages: Any, kind: Any, is_stream: bool) -> list[bytes]:
+    return list(map(wire.serialiser(kind), messages if is_stream else [messages]))
 
 
 def _unpacked(parts: Iterable[bytes], kind: Any, is_stream: bool) -> Any:
-    messages = map(GetMessageClass(kind).FromString, parts)
+    messages = map(wire.parser(kind), parts)
     return messages if is_stream else next(messages)
 
 
@@ -37,7 +37,7 @@ def answer(implementation: object, name: str, requests: Iterable[bytes]) -> dict
     try:
         request = _unpacked(requests, method.input_type, method.client_streaming)
         reply = getattr(implementation, python_name(method))(request)
-        return {"replies": _packed(reply, method.server_streaming)}
+        return {"replies": _packed(reply, method.output_type, method.server_streaming)}
     except Exception as error:
         return {"failure": to_failure(as_error(error)).SerializeToString()}
 
@@ -61,7 +61,10 @@ class DaskLinks:
         return Stub(service, lambda method: lambda request, timeout=None: self._call(worker, method, request))
 
     def _call(self, worker: str, method: MethodDescriptor, request: Any) -> Any:
-        message = {"name": method.full_name, "requests": _packed(request, method.client_streaming)}
+        message = {
+            "name": method.full_name,
+            "requests": _packed(request, method.input_type, method.client_streaming),
+        }
 
         async def send() -> Any:
             if self._direct:

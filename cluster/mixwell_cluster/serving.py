@@ -13,13 +13,12 @@ from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from mixwell_cluster.call_meter import CallMeter
 from mixwell_core.errors import Conflict, Error, InvalidInput, Overloaded
-from mixwell_proto import errors
+from mixwell_proto import errors, wire
 from mixwell_proto.calls import python_name, shape_of
 from mixwell_proto.channels import SERVER_OPTIONS, Access
 from mixwell_proto.services import ONLINE
@@ -101,14 +100,7 @@ def _handler(
         with _errors_as_status(context), _seat(seats):
             yield from call(request, context)
 
-    codecs = (
-        ()
-        if raw
-        else (
-            GetMessageClass(method.input_type).FromString,
-            GetMessageClass(method.output_type).SerializeToString,
-        )
-    )
+    codecs = () if raw else (wire.parser(method.input_type), wire.serialiser(method.output_type))
     return getattr(grpc, f"{shape_of(method)}_rpc_method_handler")(
         replies if method.server_streaming else reply, *codecs
     )

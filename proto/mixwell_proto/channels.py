@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import grpc
+from grpc.experimental import ChannelOptions
 
 from mixwell_core.errors import InvalidInput
 
@@ -14,6 +15,7 @@ _PING_MS = 1500  # so a frozen or cut-off peer is noticed within twice this
 _COMMON = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.max_frame_size", 4 << 20),  # the default cuts a chunk of 1 MiB into 64 frames
 ]
 SERVER_OPTIONS = [
     *_COMMON,
@@ -24,6 +26,7 @@ SERVER_OPTIONS = [
 ]
 _CHANNEL_OPTIONS = [
     *_COMMON,
+    (ChannelOptions.SingleThreadedUnaryStream, 1),  # a download is read on its caller's thread
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
     ("grpc.use_local_subchannel_pool", 1),
