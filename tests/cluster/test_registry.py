@@ -9,7 +9,7 @@ from kazoo.exceptions import NoAuthError
 
 from mixwell_cluster.registry import Deposed
 from mixwell_cluster.registry.memory import MemoryRegistry
-from mixwell_cluster.registry.view import MODELS, path_to
+from mixwell_cluster.registry.view import JOBS, MODELS, path_to
 from mixwell_cluster.registry.zookeeper import ZooKeeperRegistry
 from mixwell_core.errors import Conflict, Unauthenticated, Unavailable
 from mixwell_proto.v1.mixing_pb2 import Commit, ModelRecord
@@ -148,3 +148,25 @@ def test_a_folder_keeps_records_and_terms_for_one_process_at_a_time(tmp_path):
             [],
         )
         assert second.campaign(BEN) > term
+
+
+def test_records_of_jobs_are_read_on_demand_and_by_the_next_leader(connect):
+    leader, standby, path = connect(), connect(), path_to(JOBS, "j")
+    term = leader.campaign(ANN)
+    for version in 1, 2:
+        leader.put(path, record(version), term)
+        assert leader.view.record(path, ModelRecord) == standby.refresh(JOBS).record(path, ModelRecord)
+    leader.put(path, record(3), term)
+    leader.withdraw(ANN)
+    standby.campaign(BEN)
+    assert standby.view.record(path, ModelRecord) == record(3)
+
+
+def test_a_write_succeeds_where_the_view_is_out_of_date(connect):
+    one, other, path = connect(), connect(), path_to(JOBS, "j")
+    one.put(path, record(1))
+    other.put(path, record(2))
+    other.delete(path)
+    other.delete(path)
+    one.put(path, record(3))
+    assert other.refresh(JOBS).record(path, ModelRecord) == record(3)

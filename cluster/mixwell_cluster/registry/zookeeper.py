@@ -16,7 +16,7 @@ from kazoo.protocol.states import KazooState
 from kazoo.retry import KazooRetry
 
 from mixwell_cluster.registry import Deposed, Registry
-from mixwell_cluster.registry.view import LEADER, MEMBERS, View, encode, path_to
+from mixwell_cluster.registry.view import JOBS, LEADER, MEMBERS, View, encode, path_to
 from mixwell_core.errors import Error, InvalidInput, Unauthenticated, Unavailable
 from mixwell_proto.channels import Access
 from mixwell_proto.v1.models_pb2 import Member
@@ -25,6 +25,8 @@ SESSION_SECONDS = 6.0
 _CALL_SECONDS = 2.0
 _ROOT = "/mixwell"  # its data is the cluster's id, and its version is the term
 _EVERYTHING = ""
+# They change with every job, and only the leader, who writes them, needs them current. Others call `refresh`.
+_UNWATCHED = (f"{JOBS}/",)
 log = logging.getLogger(__name__)
 
 
@@ -149,20 +151,33 @@ class ZooKeeperRegistry(Registry):
     def _write(self, path: str, data: bytes | None, term: int | None) -> None:
         node = f"{_ROOT}/{path}"
         with self._reachable():
-            transaction = self._client.transaction()
-            transaction.check(_ROOT, -1 if term is None else term)
-            if _result(self._client.exists_async(node)) is not None:
-                transaction.delete(node) if data is None else transaction.set_data(node, data)
-            elif data is not None:
-                _result(self._client.ensure_path_async(node.rpartition("/")[0]))
-                transaction.create(node, data)
-            outcomes = _result(transaction.commit_async())  # a failed transaction returns its errors
-            if isinstance(outcomes[0], exceptions.BadVersionError):
-                self._term = None if self._term == term else self._term
-                raise Deposed(f"term {term} is over")
-            if isinstance(outcomes[-1], Exception):
-                raise outcomes[-1]
-            self._read([path])
+            try:  # the view is nearly always right, which saves asking
+                self._commit(node, data, term, exists=data is None or path in self.view.nodes)
+            except (exceptions.NoNodeError, exceptions.NodeExistsError):
+                exists = _result(self._client.exists_async(node)) is not None
+                if data is not None and not exists:
+                    _result(self._client.ensure_path_async(node.rpartition("/")[0]))
+                self._commit(node, data, term, exists=exists)
+            if not path.startswith(_UNWATCHED):
+                return self._read([path])
+            with self._reading:
+                nodes = dict(self.view.nodes)
+                nodes.pop(path, None)
+                self._publish(nodes if data is None else nodes | {path: data})
+
+    def _commit(self, node: str, data: bytes | None, term: int | None, *, exists: bool) -> None:
+        transaction = self._client.transaction()
+        transaction.check(_ROOT, -1 if term is None else term)
+        if exists:
+            transaction.delete(node) if data is None else transaction.set_data(node, data)
+        elif data is not None:
+            transaction.create(node, data)
+        outcomes = _result(transaction.commit_async())  # a failed transaction returns its errors
+        if isinstance(outcomes[0], exceptions.BadVersionError):
+            self._term = None if self._term == term else self._term
+            raise Deposed(f"term {term} is over")
+        if isinstance(outcomes[-1], Exception):
+            raise outcomes[-1]
 
     @contextlib.contextmanager
     def _reachable(self) -> Iterator[None]:
@@ -207,7 +222,7 @@ class ZooKeeperRegistry(Registry):
                         self._check_same_cluster()
                     if any(path == _EVERYTHING or path in self._members for path in stale):
                         self._hold_members()
-                    self._read(path for path in stale if path is not None)
+                    self._read((path for path in stale if path is not None), following=True)
                 stale.clear()
             except Error as error:
                 log.log(logging.DEBUG if isinstance(error, Unavailable) else logging.ERROR, "%s", error)
@@ -234,8 +249,14 @@ class ZooKeeperRegistry(Registry):
                 _result_or_none(self._client.delete_async(node))
                 _result(self._client.create_async(node, data, ephemeral=True, makepath=True))
 
-    def _read(self, paths: Iterable[str]) -> None:
-        """Read and watch the given records and folders."""
+    def _watch_for(self, path: str) -> Any:
+        return None if f"{path}/".startswith(_UNWATCHED) else self._on_change
+
+    def _read(self, paths: Iterable[str], *, following: bool = False) -> None:
+        """Read and watch the given records and folders.
+
+        When `following` a folder's watch, only the records that have come or gone: the others have their own.
+        """
         client, paths = self._client, set(paths)
         with self._reading:
             root = client.get_async(_ROOT)
@@ -245,13 +266,14 @@ class ZooKeeperRegistry(Registry):
                 paths = set(_result(client.get_children_async(_ROOT, self._on_change)))
             records = {path for path in paths if "/" in path}
             for folder in paths - records:
-                names = _result_or_none(client.get_children_async(f"{_ROOT}/{folder}", self._on_change)) or ()
-                records |= {f"{folder}/{name}" for name in names} | {
-                    path for path in nodes if path.startswith(folder + "/")
-                }
-            for path, call in [
-                (path, client.get_async(f"{_ROOT}/{path}", self._on_change)) for path in records
-            ]:
+                names = _result_or_none(
+                    client.get_children_async(f"{_ROOT}/{folder}", self._watch_for(folder))
+                )
+                listed = {f"{folder}/{name}" for name in names or ()}
+                known = {path for path in nodes if path.startswith(folder + "/")}
+                records |= listed ^ known if following else listed | known
+            calls = {path: client.get_async(f"{_ROOT}/{path}", self._watch_for(path)) for path in records}
+            for path, call in calls.items():
                 nodes.pop(path, None)
                 if (found := _result_or_none(call)) is not None:
                     nodes[path] = found[0]
