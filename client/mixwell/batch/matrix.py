@@ -103,7 +103,7 @@ class Matrix:
     __array_priority__ = 100  # so that array @ handle multiplies on the workers
 
     def __init__(self, session: Session, info: pb.Matrix, ticket: object, job: JobInfo | None = None) -> None:
-        self._session, self.ticket = session, ticket
+        self._session, self._info, self.ticket = session, info, ticket
         summary = MatrixInfo.of(info)
         self.id, self.name, self.shape, self.sparse = summary.id, summary.name, summary.shape, summary.sparse
         self.dtype, self.nbytes = np.dtype(summary.dtype), summary.nbytes
@@ -123,13 +123,8 @@ class Matrix:
 
     def get(self) -> Any:
         """A SciPy `csr_array` if it is sparse, else a NumPy array. It is the caller's to change."""
-        session, id, rows, ticket, exclusive = (
-            self._session,
-            self.id,
-            self.shape[0],
-            self.ticket,
-            self.is_exclusive,
-        )
+        session, info, rows, ticket = self._session, self._info, self.shape[0], self.ticket
+        exclusive = self.is_exclusive
         # In `multiply(a, b).get()` this is the last reference. If the handle goes with it, nobody can see
         # the blocks again, so the embedded engine hands them over instead of copying them.
         self._finaliser.detach()
@@ -137,10 +132,10 @@ class Matrix:
         del self
         if survivor := handle():
             survivor._drop_with_handle()
+        take = exclusive and not survivor
         try:
-            return session.read(
-                id, lambda info: _rows_of(session, info, 0, rows, take=exclusive and not survivor)
-            )
+            read = partial(_rows_of, session, start=0, stop=rows, take=take)
+            return session.read(info.id, read, info if take else None)
         finally:
             if not survivor:
                 session.leases.drop(ticket)
@@ -203,6 +198,7 @@ class Matrix:
 
     def delete(self) -> None:
         """Free it now. A job that is using it finishes first."""
+        self.is_exclusive = False
         self._session.call("delete", pb.OpenRequest(id=self.id))
         self._session.leases.forget(self.ticket)
 

@@ -137,9 +137,9 @@ class Session:
         finally:
             self.leases.drop(*tickets)
 
-    def read(self, id: str, use: Callable[[pb.Matrix], Any]) -> Any:
+    def read(self, id: str, use: Callable[[pb.Matrix], Any], known: pb.Matrix | None = None) -> Any:
         """`use(where the matrix is)`, again after the coordinator has looked for what a download missed."""
-        info = self.call("open", pb.OpenRequest(id=id))
+        info = known or self.call("open", pb.OpenRequest(id=id))
         for _ in range(_TRIES - 1):
             try:
                 return use(info)

@@ -17,6 +17,7 @@ from mixwell_core.batch.sharded import UPLOAD, Ref, Sharded
 from mixwell_core.batch.worker import BlockLost
 from mixwell_core.errors import DamagedData, Error, Unavailable
 from mixwell_mix.batch.catalog import Catalog, pieces_of
+from mixwell_mix.batch.roll_call import RollCall
 from mixwell_proto.v1.batch_pb2 import Matrix, MatrixRecord, Piece
 
 COPIES = 2
@@ -77,7 +78,7 @@ def located(matrix: Matrix, workers: Sequence[str]) -> Any:
 
 class Custody:
     def __init__(self, catalog: Catalog, executor: Executor, registry: Registry) -> None:
-        self.catalog, self._executor, self._registry = catalog, executor, registry
+        self.catalog, self._executor, self._registry = catalog, RollCall(executor, registry), registry
         self._owners: set[str] = set()  # of the runs under way
         self._sweeping = threading.Lock()
 

@@ -12,7 +12,7 @@ from mixwell_cluster.registry.view import JOBS, MATRICES, path_to
 from mixwell_cluster.threads import in_background
 from mixwell_core.batch.executor import Executor
 from mixwell_core.batch.options import DocumentOptions
-from mixwell_core.batch.run import Run, keep
+from mixwell_core.batch.run import Run
 from mixwell_core.batch.sharded import UPLOAD, Ref, Sharded
 from mixwell_core.errors import Conflict, Error, InvalidInput, LimitExceeded, Unavailable
 from mixwell_core.spec import check_model_name
@@ -186,7 +186,7 @@ class BatchService:
         from mixwell_core.batch.algorithms import admission, documents
 
         if request.content == pb.PutRequest.CONTENT_VALUES:
-            return run.map(keep, [uploads[0] for uploads in sets])
+            return [uploads[0] for uploads in sets]
         if request.content == pb.PutRequest.CONTENT_MATRIX:
             return [admission.admit(run, uploads) for uploads in sets]
         like = None
