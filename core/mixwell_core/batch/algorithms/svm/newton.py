@@ -7,12 +7,16 @@ Shards return the Hessian for few features, and its products with a vector, for 
 """
 
 import math
-from collections.abc import Callable
+import operator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from mixwell_core.batch.algorithms.svm.problems import Problems, Solution, members, relative_gap
 from mixwell_core.batch.blas import serial_blas
@@ -29,6 +33,7 @@ _ENTRIES_PER_THREAD = 1 << 17
 _FIRST_TRIALS = np.array([1 / 256, 1 / 32, 1 / 8, 0.4, 0.75, 1.0, 1.4, 2.5])
 _SHARPEN, _SHARPEST = 3.0, 1e5
 _CONJUGATE_STEPS = 200
+_total: Callable[[Iterable[Any]], Any] = partial(reduce, operator.add)
 
 
 @dataclass
@@ -63,16 +68,14 @@ def begin(here: Here, block: Block, y: np.ndarray, costs: np.ndarray, one: float
 def move(here: Here, ranges: list[_Range], length: float, sigma: float, cap: float, recentre: bool) -> tuple:
     """Returns `margins.move`'s sums, Xᵀβ, and half of Xᵀ · diag(curvature) · X where that is formed."""
 
-    def move_range(part: _Range) -> tuple[np.ndarray, ...]:
+    def move_range(part: _Range) -> tuple:
         sums = margins.move(part.examples, length, sigma, cap, recentre)
-        beta, curvatures = part.examples[5:]
         if part.half.size:  # few examples change sides from one step to the next
-            margins.add_half_gram(part.x, part.one, curvatures - part.counted, part.half)
-            part.counted[:] = curvatures
-        return sums, margins.combination(part.x, part.one, beta), part.half
+            margins.update_half_gram(part.x, part.one, part.examples[6], part.counted, part.half)
+        return *sums, margins.combination(part.x, part.one, part.examples[5]), part.half
 
     with serial_blas():
-        return tuple(sum(parts) for parts in zip(*here.parallel(move_range, ranges), strict=True))
+        return tuple(map(_total, zip(*here.parallel(move_range, ranges), strict=True)))
 
 
 @step
@@ -87,9 +90,10 @@ def try_steps(
     def try_range(part: _Range) -> np.ndarray:
         if direction is not None:
             margins.times(part.x, part.one, direction, part.examples[3])
-        return margins.pulls_along(part.examples, steps, sigma, cap)
+        margins.pulls_along(part.examples, steps, sigma, cap, pulls := np.empty(margins.TRIAL_STEPS))
+        return pulls
 
-    return np.sum(here.parallel(try_range, ranges), axis=0)
+    return _total(here.parallel(try_range, ranges))
 
 
 @step
@@ -100,17 +104,19 @@ def curve(here: Here, ranges: list[_Range], v: np.ndarray) -> np.ndarray:
         margins.times(part.x, part.one, v, part.examples[3])
         return margins.combination(part.x, part.one, part.examples[3] * part.examples[6])
 
-    return np.sum(here.parallel(curve_range, ranges), axis=0)
+    return _total(here.parallel(curve_range, ranges))
 
 
 def _direction(
     run: Run, shards: list[Ref], half: np.ndarray, sigma: float, descent: np.ndarray
 ) -> np.ndarray:
     if half.size:
-        hessian = sigma * (half + half.T)
+        hessian = half + half.T  # over σ
+        diagonal = hessian.reshape(-1)[:: len(half) + 1]
         # Beside huge features the identity would be lost to rounding, and the matrix singular.
-        hessian.flat[:: len(half) + 1] += 1 + 1e-14 * np.abs(hessian.diagonal())
-        return np.linalg.solve(hessian, descent)
+        diagonal += 1 / sigma + 1e-14 * np.abs(diagonal)
+        _, direction, indefinite = dposv(hessian.T, descent, lower=True)
+        return (np.linalg.solve(hessian, descent) if indefinite else direction) / sigma
     from scipy.sparse.linalg import LinearOperator, cg
 
     def times(v: np.ndarray) -> np.ndarray:
@@ -129,17 +135,19 @@ def _line_search(
     smoothing: tuple[float, float],
 ) -> float:
     """The step at which the objective's slope, which starts at `slope` < 0 and rises, is about 0."""
-    steps, start, start_slope = _FIRST_TRIALS, 0.0, slope
+    trials, known, known_slope = _FIRST_TRIALS, 0.0, slope
+    along, length = w @ direction, direction @ direction
     for attempt in range(8):
-        pulls = run.sum(try_steps, shards, None if attempt else direction, steps, *smoothing)
-        slopes = np.append(start_slope, w @ direction + steps * (direction @ direction) - pulls)
-        steps = np.append(start, steps)
-        past = max(int(np.searchsorted(slopes, 0)), 1)
-        if past == len(steps) or min(-slopes[past - 1], slopes[past]) < -0.1 * slope:
+        pulls = run.sum(try_steps, shards, None if attempt else direction, trials, *smoothing)
+        steps, slopes = [known, *trials.tolist()], [known_slope, *(along + trials * length - pulls).tolist()]
+        past = bisect_left(slopes, 0, 1)
+        if past == len(steps):
+            return steps[-1]
+        known, known_slope = steps[past - 1], slopes[past - 1]
+        if min(-known_slope, slopes[past]) < -0.1 * slope:
             break
-        start, start_slope = steps[past - 1], slopes[past - 1]
-        steps = np.linspace(start, steps[past], margins.TRIAL_STEPS + 1)[1:]
-    return float(np.interp(0, slopes, steps if len(steps) == len(slopes) else np.append(start, steps)))
+        trials = np.linspace(known, steps[past], margins.TRIAL_STEPS + 1)[1:]
+    return known + (steps[past] - known) * known_slope / min(known_slope - slopes[past], -1e-300)
 
 
 def solve(
@@ -156,9 +164,7 @@ def solve(
         return {"w": w, **solved()}
 
     while True:
-        (alphas, squares, loss, squared_loss), pull, half = run.sum(
-            move, shards, length, sigma, cap, recentre
-        )
+        alphas, squares, loss, squared_loss, pull, half = run.sum(move, shards, length, sigma, cap, recentre)
         descent = pull - w
         dual = alphas - pull @ pull / 2 - (squares / 4 if squared else 0)
         gap = w @ w / 2 + (squared_loss if squared else loss) - dual
@@ -174,5 +180,5 @@ def solve(
             length, sigma = 0.0, min(_SHARPEN * sigma, _SHARPEST)
             continue
         direction = _direction(run, shards, half, sigma, descent)
-        length = _line_search(run, shards, w, direction, -descent @ direction, (sigma, cap))
+        length = _line_search(run, shards, w, direction, -float(descent @ direction), (sigma, cap))
         w = w + length * direction

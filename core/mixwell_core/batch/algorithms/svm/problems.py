@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -69,10 +70,8 @@ def relative_gap(dual: Any, gap: Any) -> Any:
 
 def worst_gaps(solutions: list[Solution]) -> np.ndarray:
     """After each iteration, the largest gap of any problem."""
-    worst = np.zeros(max(len(solution.gaps) for solution in solutions))
-    for solution in solutions:
-        np.maximum(worst, np.pad(solution.gaps, (0, len(worst) - len(solution.gaps)), "edge"), out=worst)
-    return worst
+    iterations = np.arange(max(len(solution.gaps) for solution in solutions))
+    return reduce(np.maximum, (solution.gaps.take(iterations, mode="clip") for solution in solutions))
 
 
 # Given a problem's number, its history and a function that adds the finished problems to a checkpoint.

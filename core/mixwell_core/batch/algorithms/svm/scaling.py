@@ -1,17 +1,23 @@
-"""Standardises features to a mean of 0 and a deviation of 1."""
+"""Standardises features to a mean of 0 and a deviation of 1, or only centres those that lie far from 0."""
 
 import math
 
 import numpy as np
+import scipy.sparse as sp
 
-from mixwell_core.batch.blocks import Block
-from mixwell_core.batch.kernels.rows import as_dense
+from mixwell_core.batch.algorithms.svm.problems import fetch_rows
+from mixwell_core.batch.blocks import Block, Csr
+from mixwell_core.batch.iterative_options import SvmOptions
+from mixwell_core.batch.kernels.rows import as_dense, squared_norms
 from mixwell_core.batch.registry import step
 from mixwell_core.batch.run import Run
 from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.batch.worker import Here
 
 _ENTRIES_AT_ONCE = 1 << 20
+_SAMPLED_ROWS = 256
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, and meet no period of the data
+_AFFORDABLE = 0.05  # of the objective at w = 0
 
 
 def _spans(block: Block) -> list[slice]:
@@ -41,3 +47,52 @@ def standardised(run: Run, x: Sharded) -> tuple[Sharded, dict[str, np.ndarray]]:
     spread = np.sqrt(run.sum(sum_powers, x.shards, centre, 2) / x.shape[0])
     spread[spread <= 1e-12 * np.abs(centre)] = 1
     return Sharded.of(run.map(rescale, x.shards, centre, spread)), {"centre": centre, "spread": spread}
+
+
+@step
+def shift(here: Here, block: Block, centre: np.ndarray) -> Ref:
+    if not isinstance(block, Csr):
+        return rescale(here, block, centre, np.ones(1))
+    offsets = sp.kron(np.ones((len(block), 1), block.dtype), sp.csr_array(centre[None]), format="csr")
+    return here.keep(Csr.from_scipy(block.to_scipy() - offsets))
+
+
+def _means_and_variances(sample: Block) -> tuple[np.ndarray, np.ndarray]:
+    rows, columns = sample.shape
+    if not isinstance(sample, Csr):
+        means = sample.sum(axis=0, dtype=np.float64) / rows
+        return means, squared_norms((sample - means).T) / rows
+    places = sample.indices.astype(np.intp)
+    means = np.bincount(places, sample.data, columns) / rows
+    zeros = rows - np.bincount(places, minlength=columns)
+    return means, (np.bincount(places, (sample.data - means[places]) ** 2, columns) + zeros * means**2) / rows
+
+
+def centred(run: Run, x: Sharded, options: SvmOptions) -> tuple[Sharded, np.ndarray | None]:
+    """A copy of X less a centre, for a linear SVM that could not afford its intercept b, which costs b² / 2.
+
+    A margin of 1 a deviation needs b = mean / deviation, so a column of years would be of no use as it is.
+    A given `bias` asks for exactly its own problem. The centre comes from a sample, as any nearby one will do.
+    """
+    if options.kernel != "linear" or options.standardize or "bias" in options.model_fields_set:
+        return x, None
+    rows = x.shape[0]
+    count = min(max(_ENTRIES_AT_ONCE * rows // max(x.nnz, 1), 32), _SAMPLED_ROWS)
+    chosen = np.arange(rows) if rows <= count else np.sort(np.arange(count) * _GOLDEN % 1 * rows).astype(int)
+    with np.errstate(over="ignore", invalid="ignore"):  # such features are refused later
+        means, variances = _means_and_variances(fetch_rows(run, x, chosen))
+        far = (
+            4 * means**2 > variances
+        )  # then a fifth of the rows have the feature, so a sparse X stays sparse
+        varying = far & (variances > 1e-24 * means**2)
+        if not (means[varying] ** 2 / variances[varying]).sum() / 2 > _AFFORDABLE * options.c * rows:
+            return x, None
+    centre = np.where(far, means, 0).astype(x.dtype)
+    run.require_room(5 * x.nbytes if x.sparse else x.nbytes, "the centred features")
+    return Sharded.of(run.map(shift, x.shards, centre)), centre
+
+
+def uncentred(machine: dict[str, np.ndarray], centre: np.ndarray) -> dict[str, np.ndarray]:
+    """The same decisions from the features as they were given: in float64, for large terms cancel."""
+    weights = machine["weights"].astype(np.float64)
+    return {"weights": weights, "intercepts": machine["intercepts"] - centre @ weights}
