@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mixwell_cli.options import Json, connected, option
+from mixwell_cli.options import Device, Json, connected, option
 from mixwell_cli.output import note, print_json, print_table
 from mixwell_cli.reading import reads_files
 from mixwell_core.errors import AlreadyExists, InvalidInput
@@ -131,6 +131,7 @@ def multiply(
     explain: Annotated[
         bool, option("explain", "Show the plan. Multiply only if told where to put the result.")
     ] = False,
+    device: Device = "auto",
     layout: Layout = None,
     json: Json = False,
 ) -> None:
@@ -142,6 +143,7 @@ def multiply(
         "schema": _schema(schema),
         "placement": placement,
         "fan_out": fan_out,
+        "device": device,
     }
     MultiplyOptions.of(**settings)
     _check_targets(mw, output, name, replace)
@@ -178,6 +180,7 @@ def similarity(
     ] = None,
     all: Annotated[bool, option("all", "All pairs.")] = False,
     limit: Annotated[int | None, option("limit", "Print only so many of the best pairs.", min=0)] = None,
+    device: Device = "auto",
     layout: Layout = None,
     column: Column = None,
     min_df: MinDf = None,
@@ -193,6 +196,7 @@ def similarity(
     if not all and top_k is None and min_score is None and max_distance is None:
         top_k = 10
     settings: Any = {"metric": metric, "top_k": top_k, "min_score": min_score, "max_distance": max_distance}
+    settings["device"] = device
     SimilarityOptions.of(**settings)
     _check_targets(mw, output, name, replace)
     sets = [operand(mw, given, reading, layout, column) for given in (file, other) if given]

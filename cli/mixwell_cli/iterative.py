@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mixwell_cli.batch import Column, Layout, MaxFeatures, MinDf, operand
-from mixwell_cli.options import Json, connected, option
+from mixwell_cli.options import Device, Json, connected, option
 from mixwell_cli.output import note, plain, print_json, print_table
 from mixwell_cli.reading import reads_files
 from mixwell_core.errors import InvalidInput
@@ -107,6 +107,7 @@ def nmf(
     seed: Seed = None,
     tol: Annotated[float | None, option("tol", "The least relative change of the error; 1e-7.")] = None,
     max_iter: MaxIter = None,
+    device: Device = "auto",
     layout: Layout = None,
     column: Column = None,
     min_df: MinDf = None,
@@ -124,6 +125,7 @@ def nmf(
         "seed": seed,
         "tol": tol,
         "max_iter": max_iter,
+        "device": device,
     }
     NmfOptions.of(rank=rank, **settings)  # before a large file is read
     with _working(file, output, plot):
@@ -199,6 +201,7 @@ def svm(
     seed: Seed = None,
     tol: Annotated[float | None, option("tol", "The relative duality gap to reach; 1e-3.")] = None,
     max_iter: MaxIter = None,
+    device: Device = "auto",
     min_df: MinDf = None,
     max_features: MaxFeatures = None,
     plot: Plot = None,
@@ -211,7 +214,7 @@ def svm(
 
     settings: Any = {"kernel": kernel, "c": c, "gamma": gamma, "degree": degree, "coef0": coef0, "bias": bias}
     settings |= {"loss": loss, "multiclass": multiclass, "standardize": standardize}
-    settings |= {"solver": solver, "seed": seed, "tol": tol, "max_iter": max_iter}
+    settings |= {"solver": solver, "seed": seed, "tol": tol, "max_iter": max_iter, "device": device}
     SvmOptions.of(**settings)
     if publish and not replace and publish in mw.models():
         raise InvalidInput(f"the model {publish!r} exists; add --replace to swap it")
@@ -303,6 +306,7 @@ def pagerank(
     iterations: Annotated[int | None, option("iterations", "Make exactly so many power steps.")] = None,
     tol: Annotated[float, option("tol", "The bound on the L1 error of all scores together.")] = 1e-9,
     max_iter: MaxIter = None,
+    device: Device = "auto",
     plot: Annotated[
         Path | None, option("plot", "Draw the convergence and the scores' distribution here.")
     ] = None,
@@ -315,6 +319,7 @@ def pagerank(
         "iterations": iterations,
         "tol": tol,
         "max_iter": max_iter,
+        "device": device,
     }
     with _working(file, output, plot):
         is_stored = not Path(file).exists() and any(matrix.name == file for matrix in mw.matrices())

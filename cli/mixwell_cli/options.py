@@ -26,6 +26,10 @@ Json = Annotated[bool, option("json", "Print the result as JSON.")]
 Output = Annotated[Path | None, option("output", "Write the result to this file.", "-o")]
 Token = Annotated[str | None, option("token", "The cluster's secret. The variable keeps it out of `ps`.")]
 TlsCa = Annotated[Path | None, option("tls-ca", "Use TLS, and trust this PEM certificate.")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"],
+    option("device", "`auto` uses a GPU where there is one and a job is large enough.", case_sensitive=False),
+]
 DataDir = Annotated[Path, option("data-dir", "Where models are kept.")]
 
 
@@ -144,6 +148,7 @@ def _node_settings(
     threads: Annotated[
         int | None, option("threads", "A worker's threads for jobs; one for each core.")
     ] = None,
+    device: Device = "auto",
     max_batch: Annotated[int | None, size_option("max-batch", "Of one batch; 64MiB.", **_LIMITS)] = None,
     max_text: Annotated[int | None, size_option("max-text", "Of one text; 16MiB.", **_LIMITS)] = None,
     max_labels: Annotated[int | None, option("max-labels", "Of one model; 10,000.", **_LIMITS)] = None,
@@ -170,6 +175,7 @@ def _node_settings(
         journal_bytes=max_journal,
         memory=memory,
         threads=threads,
+        device=device,
     )
     endpoint = Endpoint(host, port, advertise, access)
     return NodeSettings(

@@ -12,6 +12,7 @@ from mixwell_core.host import machine_memory
 from mixwell_core.settings import Settings
 
 Kind = Literal["classifier", "regressor"]
+DeviceName = Literal["auto", "cpu", "cuda"]
 Method = Literal["perceptron", "pa", "pa1", "pa2", "cw", "arow", "nherd"]
 Positive = Annotated[float, Field(gt=0, le=1e39)]
 MAX_NAME_LENGTH = 200
@@ -75,6 +76,7 @@ class Limits(Settings):
     # Of batch jobs. By default, half of the machine's memory and all of its cores.
     memory: Annotated[pydantic.ByteSize, Field(ge=1 << 20)] | None = None
     threads: Annotated[int, Field(ge=1, le=4096)] | None = None
+    device: DeviceName = "auto"
 
     def check_request(self, size: int) -> None:
         if size > self.batch_bytes:

@@ -42,9 +42,7 @@ class Worker:
         self.member = Member(id=home.worker_id, role=Member.ROLE_WORKER, address=address)
         self.registry, self.home, self.limits = registry, home, limits
         self.holdings = Holdings(registry, links, home, limits)
-        self.blocks = BlocksService(
-            registry, links, home.worker_id, home.folder, limits.memory, limits.threads
-        )
+        self.blocks = BlocksService(registry, links, home.worker_id, home.folder, limits)
         self.has_unmixed = threading.Event()
         self.draining = False
         self._stopped = threading.Event()

@@ -20,7 +20,7 @@ from mixwell_core.batch.options import (
     Strategy,
 )
 from mixwell_core.errors import AlreadyExists, InvalidInput, Unavailable
-from mixwell_core.spec import check_model_name
+from mixwell_core.spec import DeviceName, check_model_name
 from mixwell_proto.services import BATCH
 from mixwell_proto.v1.batch_pb2 import OpenRequest, WaitRequest
 
@@ -36,6 +36,7 @@ class BatchCalls:
     """A job's operand is a handle, or anything that `put` takes.
 
     Jobs block, with a progress bar on a terminal, and Ctrl-C cancels them. `wait=False` returns a `Job`.
+    `device` is "cpu", "cuda", or "auto", which uses a worker's GPU if the job is large enough to gain.
     """
 
     _transport: Transport
@@ -122,6 +123,7 @@ class BatchCalls:
         placement: Placement | None = None,
         fan_out: int | None = None,
         explain: bool = False,
+        device: DeviceName = "auto",
         wait: bool = True,
     ) -> Any:
         """a · b, which is sparse if both are. A planner chooses whatever is not given.
@@ -132,7 +134,12 @@ class BatchCalls:
         from mixwell.batch.sources import fitted
 
         options = MultiplyOptions.of(
-            strategy=strategy, schema=schema, placement=placement, fan_out=fan_out, explain=explain
+            strategy=strategy,
+            schema=schema,
+            placement=placement,
+            fan_out=fan_out,
+            explain=explain,
+            device=device,
         )
         a, b = fitted(a, b, axes=(1, 0))
         return self._batch.run("multiply", options, {"a": a, "b": b}, wait=wait)
@@ -148,6 +155,7 @@ class BatchCalls:
         max_distance: float | None = None,
         min_df: int | None = None,
         max_features: int | None = None,
+        device: DeviceName = "auto",
         wait: bool = True,
     ) -> Any:
         """Each row's nearest rows, exactly: among the rows of `other`, or else among the other rows of `a`.
@@ -158,7 +166,7 @@ class BatchCalls:
         from mixwell.batch.sources import fitted, in_order_of
 
         options = SimilarityOptions.of(
-            metric=metric, top_k=top_k, min_score=min_score, max_distance=max_distance
+            metric=metric, top_k=top_k, min_score=min_score, max_distance=max_distance, device=device
         )
         documents = DocumentOptions.of(min_df=min_df, max_features=max_features)
         other = in_order_of(a, other)

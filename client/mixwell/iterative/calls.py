@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from mixwell.batch.calls import BatchCalls
 from mixwell_core.batch.iterative_options import NmfOptions, PageRankOptions, SvmOptions
 from mixwell_core.batch.options import DocumentOptions
+from mixwell_core.spec import DeviceName
 
 if TYPE_CHECKING:
     from mixwell.batch.job import Job
@@ -40,6 +41,7 @@ class IterativeCalls(BatchCalls):
         max_iter: int | None = None,
         min_df: int | None = None,
         max_features: int | None = None,
+        device: DeviceName = "auto",
         wait: bool = True,
     ) -> Any:
         """Non-negative w and h that minimise ‖a − w · h‖, as a `Factorisation`. `a` may be documents.
@@ -54,7 +56,14 @@ class IterativeCalls(BatchCalls):
         if isinstance(init, tuple | list) and len(init) == 2:
             inputs["w"], inputs["h"], init = init[0], init[1], None
         options = NmfOptions.of(
-            rank=rank, solver=solver, init=init, seed=seed, starts=starts, tol=tol, max_iter=max_iter
+            rank=rank,
+            solver=solver,
+            init=init,
+            seed=seed,
+            starts=starts,
+            tol=tol,
+            max_iter=max_iter,
+            device=device,
         )
         documents = DocumentOptions.of(min_df=min_df, max_features=max_features)
         if len(inputs) > 1:  # documents cannot be put together with matrices
@@ -84,6 +93,7 @@ class IterativeCalls(BatchCalls):
         min_df: int | None = None,
         max_features: int | None = None,
         reading: Mapping[str, Any] | None = None,
+        device: DeviceName = "auto",
         wait: bool = True,
     ) -> Any:
         """Train a support vector machine, and return it as an `Svm`.
@@ -109,6 +119,7 @@ class IterativeCalls(BatchCalls):
             tol=tol,
             max_iter=max_iter,
             seed=seed,
+            device=device,
         )
         documents = DocumentOptions.of(min_df=min_df, max_features=max_features)
         X, y = svm.examples_of(X, y, dict(reading or {}))
@@ -137,6 +148,7 @@ class IterativeCalls(BatchCalls):
         iterations: int | None = None,
         max_iter: int | None = None,
         reading: Mapping[str, Any] | None = None,
+        device: DeviceName = "auto",
         wait: bool = True,
     ) -> Any:
         """Rank a graph's nodes, and return a `Ranking` whose scores are within `tol` of the truth in L1 norm.
@@ -159,6 +171,7 @@ class IterativeCalls(BatchCalls):
             "solver": solver,
             "iterations": iterations,
             "max_iter": max_iter,
+            "device": device,
         }
         PageRankOptions.of(**settings)  # before a large file is read
         found = graph_of(

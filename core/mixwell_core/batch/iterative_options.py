@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from mixwell_core.batch.options import Options
+from mixwell_core.batch.options import DeviceOptions
 
 
-class NmfOptions(Options):
+class NmfOptions(DeviceOptions):
     rank: int = Field(ge=1)
     solver: Literal["hals", "mu"] = "hals"
     init: Literal["nndsvd", "random"] = "nndsvd"
@@ -17,7 +17,7 @@ class NmfOptions(Options):
     max_iter: int = Field(2000, ge=1)
 
 
-class SvmOptions(Options):
+class SvmOptions(DeviceOptions):
     kernel: Literal["linear", "rbf", "poly"] = "rbf"
     c: float = Field(1.0, gt=0)
     gamma: float | None = Field(None, gt=0)
@@ -38,10 +38,12 @@ class SvmOptions(Options):
             raise ValueError("loss='squared_hinge' needs kernel='linear'")
         if self.kernel != "linear" and self.solver == "newton":
             raise ValueError("solver='newton' needs kernel='linear'")
+        if self.kernel == "linear" and self.device == "cuda":
+            raise ValueError("device='cuda' needs kernel='rbf' or 'poly': the linear solvers run on the CPU")
         return self
 
 
-class PageRankOptions(Options):
+class PageRankOptions(DeviceOptions):
     damping: float = Field(0.85, ge=0, lt=1)
     tol: float = Field(1e-9, ge=0)
     max_iter: int = Field(10_000, ge=1)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from mixwell_core.batch.blocks import MAX_INDEX
-from mixwell_core.spec import Settings
+from mixwell_core.spec import DeviceName, Settings
 
 Strategy = Literal["block", "outer", "broadcast"]
 Placement = Literal["row", "hash"]
@@ -28,7 +28,13 @@ class Options(Settings):
         }
 
 
-class MultiplyOptions(Options):
+class DeviceOptions(Options):
+    """Of a job that has kernels for a card."""
+
+    device: DeviceName = "auto"
+
+
+class MultiplyOptions(DeviceOptions):
     """Whatever is left as None, the planner chooses."""
 
     strategy: Strategy | None = None
@@ -49,7 +55,7 @@ class MultiplyOptions(Options):
         return self
 
 
-class SimilarityOptions(Options):
+class SimilarityOptions(DeviceOptions):
     """With neither `top_k` nor a bound, all pairs are listed."""
 
     metric: Metric = "cosine"

@@ -56,7 +56,12 @@ def job(
 def _modules() -> list[str]:
     folder = Path(__file__).parent
     paths = [path.relative_to(folder).with_suffix("") for path in folder.glob("algorithms/**/*.py")]
-    return ["run", "housekeeping", *sorted(".".join(path.parts).removesuffix(".__init__") for path in paths)]
+    return [
+        "run",
+        "housekeeping",
+        "devices.choice",
+        *sorted(".".join(path.parts).removesuffix(".__init__") for path in paths),
+    ]
 
 
 def _find(table: dict[str, Any], name: str, noun: str, module: str) -> Any:

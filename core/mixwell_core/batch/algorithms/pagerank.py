@@ -7,12 +7,11 @@ which gives the next r: the graph is read as it is stored and never transposed. 
 such vectors by d, x + r is within d · ‖r‖₁ / (1 − d) of the answer, and that bound is the stopping rule.
 
 `power` is exactly that sweep. `anderson` lets a node pass on at once what it got earlier in the sweep
-(Gauss-Seidel), and starts sweeps from the mixture of recent iterates that has the least residual
-(Anderson, "Iterative procedures for nonlinear integral equations", 1965).
+(Gauss-Seidel; on a card, in further passes), and starts sweeps from the mixture of recent iterates that has
+the least residual (Anderson, "Iterative procedures for nonlinear integral equations", 1965).
 """
 
 import itertools
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -20,10 +19,11 @@ from typing import Any
 import numpy as np
 
 from mixwell_core.batch.algorithms.transpose import transposed
-from mixwell_core.batch.blocks import Block, Csr, weighted_cuts
+from mixwell_core.batch.blocks import Block, Csr
+from mixwell_core.batch.devices.choice import choose_devices
+from mixwell_core.batch.devices.contracts import Array, Nodes
 from mixwell_core.batch.iterating import History
 from mixwell_core.batch.iterative_options import PageRankOptions
-from mixwell_core.batch.kernels import links
 from mixwell_core.batch.kernels.rows import as_sparse
 from mixwell_core.batch.registry import job, step
 from mixwell_core.batch.run import Each, Run
@@ -34,48 +34,7 @@ from mixwell_core.errors import InvalidInput
 MIXED_ITERATES = 4
 PASSES_PER_MIXTURE = 2  # mixing after every pass saves fewer than it costs
 _FEW_CROSSINGS = 0.25  # of the links
-_LINKS_PER_THREAD = 1 << 16  # fewer are not worth a thread
-_LINKS_PER_NODE = 4  # a node's own vectors cost a sweep about as much as this many links
-
-
-@dataclass
-class _Piece:
-    """Consecutive nodes that one thread sweeps."""
-
-    first: int  # the first node's number in the graph
-    start: int  # its place in the worker's vectors
-    stop: int
-    links: tuple[np.ndarray, np.ndarray, np.ndarray, int, bool, bool, np.ndarray, np.ndarray]
-
-
-@dataclass
-class _Nodes:
-    """All that one worker holds."""
-
-    lanes: list[list[_Piece]]  # the pieces of each thread
-    boxes: np.ndarray  # for each thread, what it has pushed to each node of the graph
-    foreign: list[tuple[int, int]]  # the ranges of nodes on other workers
-    ranks: np.ndarray  # the recent iterates, one a row
-    residuals: np.ndarray
-    teleport: np.ndarray  # v on these nodes
-
-
-def _cut_into_lanes(
-    here: Here, shards: list[Csr], firsts: list[int], flags: tuple[bool, bool]
-) -> list[list[_Piece]]:
-    entries = sum(shard.nnz for shard in shards)
-    # Every thread costs a box as long as the graph, so their number stays below the links per node.
-    threads = max(1, min(here.threads, entries // _LINKS_PER_THREAD, 2 + 2 * entries // shards[0].columns))
-    lanes: list[list[_Piece]] = [[] for _ in range(threads)]
-    offset = 0
-    for shard, first in zip(shards, firsts, strict=True):
-        cost = np.arange(0, _LINKS_PER_NODE * (len(shard) + 1), _LINKS_PER_NODE) + shard.indptr
-        for lane, (a, b) in zip(lanes, pairwise(weighted_cuts(cost, threads)), strict=False):
-            shares, even = here.empty(b - a, np.float64), here.empty(b - a, np.bool_)
-            arguments = shard.indptr[a : b + 1], shard.indices, shard.data, first + a, *flags, shares, even
-            lane.append(_Piece(first + a, offset + a, offset + b, arguments))
-        offset += len(shard)
-    return lanes
+_USUAL_NANOSECONDS = 50  # for each link, on one core
 
 
 @step
@@ -88,106 +47,47 @@ def prepare(
     depth: int,
     teleport: np.ndarray | None,
     start: np.ndarray | None,
-) -> tuple[Ref, Ref, np.ndarray, int, int]:
-    """Returns the state, the outgoing box, in-link counts, how many links stay in their lane, and a bad node."""
-    shards = [as_sparse(block) for block in blocks]
-    size, own = shards[0].columns, sum(map(len, shards))
-    lanes = _cut_into_lanes(here, shards, firsts, flags)
-
-    def weigh(lane: list[_Piece]) -> tuple[np.ndarray, int]:
-        in_links = here.zeros(size, np.uint32)
-        return in_links, max((links.weigh_links(*piece.links, in_links) for piece in lane), default=-1)
-
-    counts, unusable = zip(*here.parallel(weigh, lanes), strict=True)
-    staying = sum(
-        int(in_links[piece.first :][: piece.stop - piece.start].sum())
-        for in_links, lane in zip(counts, lanes, strict=True)
-        for piece in lane
-    )
-    nodes = _Nodes(
-        lanes,
-        here.zeros((len(lanes), size), np.float64),
-        foreign,
-        here.zeros((depth, own), np.float64),
-        here.empty((depth, own), np.float64),
-        np.broadcast_to(1 / size, own) if teleport is None else teleport,
-    )
-    nodes.residuals[0] = nodes.teleport if start is None else start
-    return here.keep(nodes), here.keep(nodes.boxes[0]), sum(counts[1:], counts[0]), staying, max(unusable)
+) -> tuple[Ref, Ref, np.ndarray, int, int, int]:
+    """Returns the nodes and their box, and then what they have counted."""
+    device, shards = here.device, [as_sparse(block) for block in blocks]
+    nodes = device.sweeps.attach(here, shards, firsts, foreign, flags, depth, teleport)
+    start = teleport if start is None else start
+    nodes.residuals[0] = 1 / shards[0].columns if start is None else device.put(start)
+    kept = here.keep(nodes), here.keep(device.window(nodes.box))
+    return *kept, nodes.in_links, nodes.links, nodes.staying, nodes.unusable
 
 
 @step
-def sweep(
-    here: Here, nodes: _Nodes, mixture: np.ndarray | None, slot: int, damping: float, passes: int
-) -> float:
-    """Sweep iterate `slot`, or a mixture of the iterates into that slot. Returns what followed no link.
-
-    It makes so many Gauss-Seidel `passes`, or with 0 a power step.
-    """
-    for start, stop in nodes.foreign:
-        nodes.boxes[0, start:stop] = 0
-
-    def sweep_lane(lane: int) -> float:
-        teleported = 0.0
-        for piece in nodes.lanes[lane]:
-            if mixture is not None:
-                links.combine(nodes.ranks, mixture, slot, piece.start, piece.stop)
-                links.combine(nodes.residuals, mixture, slot, piece.start, piece.stop)
-            own = slot, slice(piece.start, piece.stop)
-            residual, ranks = nodes.residuals[own], nodes.ranks[own]
-            for number in range(max(passes, 1)):
-                if number:  # what is left to pass on is in the box
-                    residual.fill(0)
-                teleported += links.push(
-                    *piece.links, damping, passes > 0, residual, ranks, nodes.boxes[lane]
-                )
-        return teleported
-
-    teleported = sum(here.parallel(sweep_lane, range(len(nodes.lanes))))
-    for start, stop in nodes.foreign:
-        links.drain(nodes.boxes[1:], start, nodes.boxes[0, start:stop])
-    return teleported
+def sweep(here: Here, nodes: Nodes, *settings: Any) -> float:
+    return nodes.sweep(here, *settings)
 
 
 @step
-def collect(
-    here: Here,
-    nodes: _Nodes,
-    arrivals: list[Any],
-    teleported: float,
-    slot: int,
-    count: int,
-    first_sweep: bool,
-) -> np.ndarray:
-    """Sum what was pushed to this worker's nodes into their new residual. Returns `links.measure`'s sums.
+def collect(here: Here, nodes: Nodes, *settings: Any) -> np.ndarray:
+    return nodes.collect(here, *settings)
 
-    `arrivals` holds what other workers pushed, each with its place in this worker's vectors.
-    """
 
-    def collect_lane(lane: list[_Piece]) -> np.ndarray:
-        sums = np.zeros(count + 1)
-        for piece in lane:
-            own = slice(piece.start, piece.stop)
-            residual = np.multiply(nodes.teleport[own], teleported, out=nodes.residuals[slot, own])
-            links.drain(nodes.boxes, piece.first, residual)
-            for offset, pushed in arrivals:
-                if offset <= piece.start < offset + len(pushed):
-                    residual += pushed[piece.start - offset : piece.stop - offset]
-            if first_sweep:  # it pushed x itself, which gave Mx
-                residual -= nodes.ranks[slot, own]
-            links.measure(nodes.residuals, count, slot, piece.start, piece.stop, sums)
-        return sums
-
-    return np.sum(here.parallel(collect_lane, nodes.lanes), axis=0)
+def _scores(nodes: Nodes, slot: int) -> Array:
+    """Raising a negative score to 0 removes as much error as scaling back to a sum of 1 can add."""
+    scores = nodes.ranks[slot] + nodes.residuals[slot]
+    return np.maximum(scores, 0, out=scores)
 
 
 @step
-def read_scores(here: Here, nodes: _Nodes, slot: int) -> np.ndarray:
-    return nodes.ranks[slot] + nodes.residuals[slot]
+def total_score(here: Here, nodes: Nodes, slot: int) -> float:
+    return float(_scores(nodes, slot).sum())
 
 
 @step
-def total_rank(here: Here, nodes: _Nodes, slot: int) -> float:
+def read_scores(here: Here, nodes: Nodes, slot: int, total: float | None) -> np.ndarray:
+    """Without a `total`, these are all the nodes."""
+    scores = _scores(nodes, slot)
+    scores /= total or scores.sum()
+    return here.device.get(scores)
+
+
+@step
+def total_rank(here: Here, nodes: Nodes, slot: int) -> float:
     return float(nodes.ranks[slot].sum())
 
 
@@ -223,11 +123,11 @@ class _Iteration:
             blocks, firsts = [shard for shard, _, _ in shards], [start for start, _ in own]
             flags = options.self_links, options.weighted
             tasks.append((worker, prepare, [blocks, firsts, foreign, flags, depth, *parts]))
-        self._nodes, boxes, counts, staying, unusable = zip(*run.call(tasks), strict=True)
+        self._nodes, boxes, counts, links, staying, unusable = zip(*run.call(tasks), strict=True)
         if max(unusable) >= 0:
             raise _unusable(max(unusable))
         self.in_links = sum(counts[1:], counts[0])
-        self.crossing = 1 - sum(staying) / max(self.in_links.sum(), 1)
+        self.crossing = 1 - sum(staying) / max(sum(links), 1)
         self._arrivals = Each([self._sent_to(index, boxes) for index in range(len(boxes))])
 
     def _sent_to(self, index: int, boxes: tuple[Ref, ...]) -> list[tuple[int, Ref]]:
@@ -251,13 +151,12 @@ class _Iteration:
         return {"scores": self.scores(slot)}
 
     def scores(self, slot: int) -> np.ndarray:
-        scores = np.empty(self._size)
-        for own, part in zip(self._ranges, self._run.map(read_scores, self._nodes, slot), strict=True):
+        if len(self._nodes) == 1:
+            return self._run.map(read_scores, self._nodes, slot, None)[0]
+        scores, total = np.empty(self._size), self._run.sum(total_score, self._nodes, slot)
+        for own, part in zip(self._ranges, self._run.map(read_scores, self._nodes, slot, total), strict=True):
             for start, stop in own:
                 scores[start:stop], part = part[: stop - start], part[stop - start :]
-        # Raising a negative score to 0 removes as much error as scaling back to a sum of 1 can add.
-        np.maximum(scores, 0, out=scores)
-        scores /= scores.sum()
         return scores
 
 
@@ -311,6 +210,8 @@ def pagerank(
         reverse = transposed(run, graph)
         graph = Sharded.of(run.map(add_reverse_links, graph.shards, reverse, Each(graph.cuts)))
         run.free(reverse.shards)
+    seconds, resident = graph.nnz * _USUAL_NANOSECONDS / 1e9, 4 * graph.nbytes + 8 * vectors * graph.shape[0]
+    choose_devices(run, options.device, seconds, graph.nbytes, resident=resident)
     accelerated = options.solver != "power" and not options.iterations
     history = History(run, options.tol, options.iterations or options.max_iter, "error bound")
     if run.resume:

@@ -86,21 +86,6 @@ def solve_working_set(
     return change
 
 
-@reordered_kernel
-def survey(
-    y: np.ndarray, costs: np.ndarray, beta: np.ndarray, f: np.ndarray, offset: float, pulls: np.ndarray
-) -> tuple[float, float]:
-    """The dual objective and the duality gap, given Kβ = f + offset. `pulls` gets r where β can follow it."""
-    dual, gap = 0.0, 0.0
-    for i in range(len(y)):
-        r, alpha = y[i] - f[i] - offset, y[i] * beta[i]
-        slack = y[i] * r
-        dual += alpha * (1 + slack) / 2
-        gap += costs[i] * max(slack, 0.0) - alpha * slack
-        pulls[i] = r if ((slack > 0) & (alpha < costs[i])) | ((slack < 0) & (alpha > 0)) else 0.0
-    return dual, gap
-
-
 @inlined
 def _scores(x: tuple, row: int, w: np.ndarray):  # type: ignore[no-untyped-def]
     """x[row] · w: one lane for each problem, or the only problem's score in all lanes."""

@@ -15,7 +15,7 @@ from mixwell_core.jit import inlined, kernel
 NOBODY = np.uint32(2**32 - 1)
 SCAN_WIDTH = 64  # rows of scores and floors are padded to a multiple of this
 _COLUMNS_PER_PRODUCT_TO_SCAN = 24
-_CANCELLED = 2.0**-22  # a squared distance below this part of the squared norms has lost too many digits
+CANCELLED = 2.0**-22  # a squared distance below this part of the squared norms has lost too many digits
 
 
 class Heaps(NamedTuple):
@@ -176,9 +176,9 @@ def compare_rows(
             for j in range(len(right_biases)):
                 bias = left_biases[i] + right_biases[j]
                 scores[j] += bias
-                doubtful += scores[j] >= bias * _CANCELLED
+                doubtful += scores[j] >= bias * CANCELLED
             for j in range(len(right_biases) if doubtful else 0):
-                if scores[j] >= (left_biases[i] + right_biases[j]) * _CANCELLED:
+                if scores[j] >= (left_biases[i] + right_biases[j]) * CANCELLED:
                     scores[j] = _squared_distance(dense, left, right, i, j) / -2
         floor = left_heaps.floors[i]
         if may_walk and products * uint64(_COLUMNS_PER_PRODUCT_TO_SCAN) < uint64(len(scores)):

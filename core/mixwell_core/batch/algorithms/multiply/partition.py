@@ -96,9 +96,10 @@ def multiply_pairs(here: Here, described: list[Any], pairs: np.ndarray, bands: l
     def multiply_by(rights: tuple[Part, ...]) -> None:
         right = _joined(here, list(rights), side_by_side=False)
         for lefts in lefts_of[rights]:
-            rows, count = arithmetic.multiply(here, _joined(here, lefts, side_by_side=True), right)
+            left = _joined(here, lefts, side_by_side=True)
+            rows, count = here.device.arithmetic.multiply(here, left, right)
             products.append(count)
-            if stored_entries(block := stack_rows(rows)):
+            if stored_entries(block := stack_rows([here.device.get(block) for block in rows])):
                 sums[bisect_right(bands, lefts[0].row) - 1].append((lefts[0].row, rights[0].column, block))
 
     def keep_band(band: int) -> tuple[int, int, int, Ref]:

@@ -30,7 +30,7 @@ def keep_operand(here: Here, pieces: list[Block], left_is_sparse: bool, dtype: s
 
 @step
 def multiply_shard(here: Here, a: Block, b: list[Block]) -> tuple[list[Ref], int]:
-    rows, products = arithmetic.multiply(here, a, *b)
+    rows, products = here.device.arithmetic.multiply(here, a, *b)
     return [here.keep(block) for block in rows], products
 
 

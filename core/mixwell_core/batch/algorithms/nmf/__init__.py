@@ -17,13 +17,15 @@ from typing import Any
 import numpy as np
 
 from mixwell_core.batch.algorithms.nmf.starts import start_by_svd, start_randomly
-from mixwell_core.batch.algorithms.nmf.state import Factors, gram_of, one_shard_each
+from mixwell_core.batch.algorithms.nmf.state import Factors, one_shard_each
 from mixwell_core.batch.algorithms.transpose import transposed
 from mixwell_core.batch.blas import serial_blas
 from mixwell_core.batch.blocks import Block, Csr
+from mixwell_core.batch.devices.choice import choose_devices
 from mixwell_core.batch.iterating import History
 from mixwell_core.batch.iterative_options import NmfOptions
 from mixwell_core.batch.kernels import factors
+from mixwell_core.batch.kernels.factorising import gram_of
 from mixwell_core.batch.kernels.factors import KEEP, MULTIPLICATIVE, padded
 from mixwell_core.batch.kernels.rows import with_type
 from mixwell_core.batch.options import Options
@@ -38,13 +40,20 @@ _SMALL_ENTRIES, _STARTS_IF_SMALL = 400_000, 8
 _SAME_MINIMUM = 1e-5  # errors that differ by a smaller part
 _START_BYTES = 32  # for each entry of the short factor
 _STALL_WINDOW = 5  # iterations
+_INSPECTED = 1 << 22  # entries, by one thread at a time
+_USUAL_ITERATIONS = 100
 
 
 @step
 def inspect(here: Here, block: Block, start: int) -> tuple[float, float, list[tuple[int, int]]]:
     """The sum of the entries and of their squares, and the place of a negative one."""
     values = block.data if isinstance(block, Csr) else block.ravel()
-    total, squares, negative = factors.summarise(values)
+    starts = range(0, max(len(values), 1), _INSPECTED)
+    totals, sums, places = zip(
+        *here.parallel(lambda at: factors.summarise(values[at : at + _INSPECTED]), starts), strict=True
+    )
+    total, squares = sum(totals), sum(sums)
+    negative = next((at + place for at, place in zip(starts, places, strict=True) if place >= 0), -1)
     if negative < 0:
         return total, squares, []
     if isinstance(block, Csr):
@@ -199,6 +208,14 @@ def _require_room(run: Run, a: Sharded, rank: int) -> None:
         )
 
 
+def _choose_devices(run: Run, options: NmfOptions, a: Sharded) -> None:
+    iterations, rank = min(options.max_iter, _USUAL_ITERATIONS), options.rank
+    nanoseconds = a.nnz * max(rank, 16) * (0.15 if a.sparse else 0.03) + sum(a.shape) * rank**2 * 0.1
+    resident = a.nbytes * (4 if a.sparse else 2) + 4 * sum(a.shape) * rank * a.dtype.itemsize
+    seconds = iterations * nanoseconds / 1e9
+    choose_devices(run, options.device, seconds, a.nbytes, latency=iterations * 0.002, resident=resident)
+
+
 @job("nmf", NmfOptions, check)
 @serial_blas()
 def nmf(
@@ -213,6 +230,7 @@ def nmf(
         _checked_sums(run, w, "the start w")
         _checked_sums(run, h, "the start h")
         given = (transposed(run, h), run.gather(w)) if wide else (w, run.gather(h).T)
+    _choose_devices(run, options, a)
     problem = _Problem(
         run, options, one_shard_each(run, transposed(run, a) if wide else a), wide, total, squares, given
     )

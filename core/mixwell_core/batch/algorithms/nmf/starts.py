@@ -4,8 +4,6 @@ import numpy as np
 
 from mixwell_core.batch.algorithms.nmf.state import Factors, Rows, set_long
 from mixwell_core.batch.blas import serial_blas
-from mixwell_core.batch.blocks import Block
-from mixwell_core.batch.kernels import factors
 from mixwell_core.batch.kernels.factors import PRODUCT, padded
 from mixwell_core.batch.registry import step
 from mixwell_core.batch.run import Each
@@ -34,22 +32,24 @@ def start_randomly(state: Factors, seed: list[int], mean: float) -> None:
 
 @step
 def draw_basis(here: Here, rows: Rows, width: int, seed: list[int], norm: float) -> None:
-    rows.short[rows.own, :width] = _uniform(seed, 1, rows.own.start, (len(rows.short_plain), width)) - 0.5
+    basis = _uniform(seed, 1, rows.own.start, (len(rows.short_plain), width)) - 0.5
+    rows.short[rows.own, :width] = here.device.put(basis)
     rows.short[rows.own] /= norm
 
 
 @step
 def take_product(here: Here, rows: Rows, arrivals: list[np.ndarray]) -> np.ndarray:
     """Keep AᵀL as the plain S. Returns its Gram matrix in float64, for it squares the singular values twice."""
+    arrivals = list(map(here.device.put, arrivals))
     rows.short_plain[:] = product = rows.product(arrivals, slice(None)).astype(np.float64, copy=False)
     with serial_blas():
-        return product.T @ product
+        return here.device.get(product.T @ product)
 
 
 @step
 def rotate(here: Here, rows: Rows, rotation: np.ndarray) -> None:
     with serial_blas():
-        np.matmul(rows.short_plain, rotation, out=rows.short[rows.own])
+        rows.short[rows.own] = rows.short_plain @ here.device.put(rotation)
 
 
 def _singular_vectors(target: Factors, seed: list[int], norm: float) -> tuple[np.ndarray, np.ndarray]:
@@ -75,21 +75,13 @@ def _singular_vectors(target: Factors, seed: list[int], norm: float) -> tuple[np
 @step
 def project(here: Here, rows: Rows, directions: np.ndarray) -> np.ndarray:
     """Set L = A · directions. Returns the squared norms of its columns' positive parts."""
-    directions = padded(directions, rows.long.dtype)
-
-    def project_range(part: tuple[slice, Block]) -> np.ndarray:
-        span, block = part
-        factors.multiply(block, directions, rows.long[span])
-        positive = np.maximum(rows.long[span], 0, out=rows.long_plain[span])
-        return np.einsum("ij,ij->j", positive, positive).astype(np.float64)
-
-    with serial_blas():
-        return np.sum(here.parallel(project_range, rows.ranges), axis=0)
+    rows.matrix.multiply(here, here.device.put(padded(directions, rows.long.dtype)), rows.long)
+    return here.device.factorising.gram_of(np.maximum(rows.long, 0, out=rows.long_plain)).diagonal().copy()
 
 
 @step
 def rectify(here: Here, rows: Rows, scales: np.ndarray, floor: float) -> None:
-    rows.long *= padded(scales[None], rows.long.dtype)
+    rows.long *= here.device.put(padded(scales[None], rows.long.dtype))
     np.maximum(rows.long, 0, out=rows.long)
     rows.long[:, : len(scales)] += floor
     rows.long_plain[:] = rows.long

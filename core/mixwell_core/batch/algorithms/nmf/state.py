@@ -1,21 +1,20 @@
 """The two factors of A ≈ L · Sᵀ on the workers, and the rounds that update them."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from mixwell_core.batch.blas import serial_blas
-from mixwell_core.batch.blocks import Block, Csr, even_cuts, row_cuts, stored_entries, weighted_cuts
+from mixwell_core.batch.blocks import Block, even_cuts, weighted_cuts
+from mixwell_core.batch.devices.contracts import Array, FactorBlock
 from mixwell_core.batch.kernels import factors
 from mixwell_core.batch.registry import step
 from mixwell_core.batch.run import Each, Run
 from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.batch.worker import Here
 
-_WORK_PER_THREAD = 1 << 19  # multiplications
 _MOST_TILT = 20  # log₂ of the ratio of a component's squared lengths in L and in S
 
 
@@ -23,15 +22,15 @@ _MOST_TILT = 20  # log₂ of the ratio of a component's squared lengths in L and
 class Rows:
     """A shard of A with its rows of L, and the rows of S that it updates. A `plain` factor is not extrapolated."""
 
-    ranges: list[tuple[slice, Block]]  # one for each thread
-    long: np.ndarray
-    long_plain: np.ndarray
-    products: np.ndarray  # each thread's part of AᵀL
+    matrix: FactorBlock
+    long: Array
+    long_plain: Array
+    products: Array  # each thread's part of AᵀL
     own: slice
-    short: np.ndarray  # all of S
-    short_plain: np.ndarray  # its own rows only
+    short: Array  # all of S
+    short_plain: Array  # its own rows only
 
-    def product(self, arrivals: list[np.ndarray], span: slice) -> np.ndarray:
+    def product(self, arrivals: list[Array], span: slice) -> Array:
         """Some of its own rows of AᵀL, given the other shards' parts of them."""
         return reduce(np.add, [part[span] for part in (*self.products[:, self.own], *arrivals)])
 
@@ -44,33 +43,17 @@ def one_shard_each(run: Run, a: Sharded) -> Sharded:
     return run.reshard(a, [a.cuts[bound] for bound in bounds], run.workers)
 
 
-def gram_of(factor: np.ndarray) -> np.ndarray:
-    gram = np.zeros((factor.shape[1],) * 2)
-    factors.add_gram(factor, gram)
-    return gram
-
-
-def _threads(here: Here, work: int) -> int:
-    return max(1, min(here.threads, work // _WORK_PER_THREAD))
-
-
 @step
 def attach(here: Here, block: Block, rank: int, span: tuple[int, int]) -> list[Ref]:
     """Returns the state, then what other shards fetch of it: its part of AᵀL, and its rows of S, also plain."""
-    cuts = row_cuts(block, _threads(here, (stored_entries(block) + len(block) * rank) * rank))
+    device, own = here.device, slice(*span)
+    matrix, zeros = device.factorising.attach(here, block, rank), partial(device.zeros, here)
     heights = len(block), len(block), block.shape[1], span[1] - span[0]
-    long, long_plain, short, short_plain = (factors.blank(n, rank, block.dtype, here.zeros) for n in heights)
-    products, own = here.empty((len(cuts) - 1, *short.shape), block.dtype), slice(*span)
-    rows = Rows(
-        [(slice(a, b), block[a:b]) for a, b in pairwise(cuts)],
-        long,
-        long_plain,
-        products,
-        own,
-        short,
-        short_plain,
-    )
-    return [here.keep(value) for value in (rows, products[0], short[own], short_plain)]
+    long, long_plain, short, short_plain = (factors.blank(n, rank, block.dtype, zeros) for n in heights)
+    products = zeros((matrix.lanes, *short.shape), block.dtype)
+    rows = Rows(matrix, long, long_plain, products, own, short, short_plain)
+    windows = map(device.window, (products[0], short[own], short_plain))
+    return [here.keep(value) for value in (rows, *windows)]
 
 
 @step
@@ -85,27 +68,13 @@ def update_long(
 ) -> np.ndarray:
     """Take in these parts of S, update L by `rule`, and make this shard's part of AᵀL. Returns LᵀL."""
     for start, part in parts:
-        rows.short[start : start + len(part)] = part
-
-    def update_range(index: int) -> np.ndarray:
-        (span, block), product = rows.ranges[index], rows.products[index]
-        long, gram = rows.long[span], np.zeros(g.shape)
-        arguments = g, rank, rule, momentum, long, rows.long_plain[span]
-        if isinstance(block, Csr):
-            product.fill(0)
-            factors.sparse_pass(block.arrays, rows.short, *arguments, product, gram)
-        else:
-            factors.update(block @ rows.short, *arguments)
-            np.matmul(block.T, long, out=product)
-            factors.add_gram(long, gram)
-        return gram
-
-    with serial_blas():
-        grams = here.parallel(update_range, range(len(rows.ranges)))
+        rows.short[start : start + len(part)] = here.device.put(part)
+    update = here.device.put(g), rank, rule, momentum
+    gram = rows.matrix.improve(here, rows.short, update, rows.long, rows.long_plain, rows.products)
     for foreign in slice(rows.own.start), slice(rows.own.stop, None):
-        for product in rows.products[1:]:
-            rows.products[0, foreign] += product[foreign]
-    return np.sum(grams, axis=0)
+        for lane in range(1, rows.matrix.lanes):
+            rows.products[0, foreign] += rows.products[lane, foreign]
+    return gram
 
 
 @step
@@ -113,6 +82,7 @@ def update_short(
     here: Here, rows: Rows, arrivals: list[np.ndarray], g: np.ndarray, rank: int, rule: int, momentum: float
 ) -> tuple[Any, ...]:
     """Update the shard's own rows of S. Returns their SᵀS, and of the plain ones SᵀS and ⟨AᵀL, S⟩."""
+    kernels, g, arrivals = here.device.factorising, here.device.put(g), list(map(here.device.put, arrivals))
 
     def update_range(bounds: tuple[int, int]) -> tuple[Any, ...]:
         span = slice(*bounds)
@@ -121,28 +91,31 @@ def update_short(
             rows.short[rows.own][span],
             rows.short_plain[span],
         )
-        factors.update(product, g, rank, rule, momentum, short, plain)
+        kernels.update(product, g, rank, rule, momentum, short, plain)
         if rule <= 0:  # only HALS extrapolates
             plain[:] = short
-        return gram_of(short), gram_of(plain), factors.inner(product, plain)
+        return kernels.gram_of(short), kernels.gram_of(plain), kernels.inner(product, plain)
 
-    cuts = even_cuts(len(rows.short_plain), _threads(here, rows.short_plain.size * rank * 4))
+    cuts = even_cuts(len(rows.short_plain), kernels.lanes(here, rows.short_plain.size * rank * 4))
     return tuple(map(sum, zip(*here.parallel(update_range, pairwise(cuts)), strict=True)))
 
 
 @step
 def set_long(here: Here, rows: Rows, long: np.ndarray, plain: np.ndarray) -> None:
-    rows.long[:, : long.shape[1]], rows.long_plain[:, : long.shape[1]] = long, plain
+    rows.long[:, : long.shape[1]], rows.long_plain[:, : long.shape[1]] = map(here.device.put, (long, plain))
 
 
 @step
 def set_short(here: Here, rows: Rows, short: np.ndarray, plain: np.ndarray) -> np.ndarray:
-    rows.short[rows.own, : short.shape[1]], rows.short_plain[:, : short.shape[1]] = short, plain
-    return gram_of(rows.short[rows.own])
+    rows.short[rows.own, : short.shape[1]], rows.short_plain[:, : short.shape[1]] = map(
+        here.device.put, (short, plain)
+    )
+    return here.device.factorising.gram_of(rows.short[rows.own])
 
 
 @step
 def rescale(here: Here, rows: Rows, scales: np.ndarray) -> None:
+    scales = here.device.put(scales)
     for long, short in (rows.long, rows.short), (rows.long_plain, rows.short_plain):
         long /= scales
         short *= scales
@@ -151,7 +124,7 @@ def rescale(here: Here, rows: Rows, scales: np.ndarray) -> None:
 @step
 def keep_factor(here: Here, rows: Rows, name: str, rank: int) -> Ref:
     factor = rows.short[rows.own] if name == "short" else vars(rows)[name]
-    return here.keep(here.memory.copy(factor[:, :rank]))
+    return here.keep(here.device.snapshot(here, factor[:, :rank]))
 
 
 class Factors:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from mixwell_core.batch.algorithms.similarity.search import Goal, assemble, compare_tiles
+from mixwell_core.batch.algorithms.similarity.search import assemble, compare_tiles
 from mixwell_core.batch.algorithms.similarity.tiles import Form, choose_form, make_tiles, sample
 from mixwell_core.batch.blocks import even_cuts
+from mixwell_core.batch.devices.contracts import Goal, Meeting
 from mixwell_core.batch.options import SimilarityOptions
 from mixwell_core.batch.registry import job
 from mixwell_core.batch.run import Each, Run
@@ -22,7 +23,6 @@ from mixwell_core.errors import InvalidInput
 _BYTES_PER_PAIR = 32  # listed, and then in the result
 _ROUNDING_OF_LONG_ROWS = 2.0**-40
 Tiles = list[tuple[int, int, Ref]]  # each after its range of rows
-Task = tuple[int, int, int]  # a right tile, and the first and count of the left tiles that it meets
 
 
 def check(options: SimilarityOptions, *, a: Sharded, other: Sharded | None = None) -> None:
@@ -68,8 +68,8 @@ def _holders(tiles: Tiles, workers: int) -> list[int]:
     ]
 
 
-def _share_out(lefts: Tiles, rights: Tiles, symmetric: bool, workers: int) -> list[list[Task]]:
-    shares: list[list[Task]] = [[] for _ in range(workers)]
+def _share_out(lefts: Tiles, rights: Tiles, symmetric: bool, workers: int) -> list[list[Meeting]]:
+    shares: list[list[Meeting]] = [[] for _ in range(workers)]
     count = len(lefts)
     if symmetric:
         # Tile j meets itself and the half that follows it, round the circle. Opposite tiles take turns.
@@ -86,7 +86,7 @@ def _share_out(lefts: Tiles, rights: Tiles, symmetric: bool, workers: int) -> li
     return shares
 
 
-def _divided(tasks: list[Task], wanted: int) -> list[Task]:
+def _divided(tasks: list[Meeting], wanted: int) -> list[Meeting]:
     """The same work in at least `wanted` tasks, if there are tiles enough."""
     divided = []
     for j, first, count in tasks:
@@ -102,7 +102,7 @@ def _search_everywhere(run: Run, goal: Goal, lefts: Tiles, rights: Tiles) -> dic
         run.capacities, _share_out(lefts, rights, goal["symmetric"], len(run.workers)), strict=True
     ):
         if tasks:
-            shares[capacity.id] = _divided(tasks, 4 * capacity.threads)
+            shares[capacity.id] = tasks if capacity.id in run.cards else _divided(tasks, 4 * capacity.threads)
             runs = {(first, count) for _, first, count in tasks}
             needed = {turn % len(lefts) for first, count in runs for turn in range(first, first + count)}
             for ref in [lefts[i][2] for i in sorted(needed)] + [rights[j][2] for j, _, _ in tasks]:
@@ -128,7 +128,7 @@ def _search_everywhere(run: Run, goal: Goal, lefts: Tiles, rights: Tiles) -> dic
 
 def _neighbours(run: Run, options: SimilarityOptions, matrices: list[Sharded]) -> Sharded:
     with run.phase("partition", 0.02):
-        form = choose_form(run, matrices, options.metric, options.min_score)
+        form = choose_form(run, matrices, options)
         made = [run.map(make_tiles, matrix.shards, Each(matrix.cuts), form) for matrix in matrices]
     goal = _goal(options, form, matrices, any(signed for shards in made for _, signed in shards))
     lefts, rights = ([tile for tiles, _ in shards for tile in tiles] for shards in (made[0], made[-1]))

@@ -7,7 +7,7 @@ Many classes make several two-class problems: one for each pair, or for each cla
 
 import math
 from dataclasses import astuple, replace
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,8 @@ from mixwell_core.batch.algorithms.svm.problems import (
 )
 from mixwell_core.batch.algorithms.svm.scaling import standardised
 from mixwell_core.batch.blas import serial_blas
-from mixwell_core.batch.blocks import MAX_INDEX, Block, Csr
+from mixwell_core.batch.blocks import MAX_INDEX, Block, Csr, row_cuts, stored_entries
+from mixwell_core.batch.devices.choice import choose_devices
 from mixwell_core.batch.iterative_options import SvmOptions
 from mixwell_core.batch.kernels.mercer import KernelFunction
 from mixwell_core.batch.kernels.rows import squared_norms
@@ -38,17 +39,21 @@ from mixwell_core.errors import InvalidInput, LimitExceeded
 MAX_CLASSES = 2_000
 MAX_PAIRED_CLASSES = 200
 _PAIRED_BY_DEFAULT = 50
+_ENTRIES_PER_TASK = 1 << 20
 
 
 @step
 def moments(here: Here, block: Block, with_sum: bool) -> tuple[float, float, float]:
     """The sum of the entries, the sum of their squares, and the largest squared norm of a row."""
-    norms, values = squared_norms(block), block.data if isinstance(block, Csr) else block
-    return (
-        float(values.sum(dtype=np.float64)) if with_sum else 0.0,
-        float(norms.sum()),
-        float(norms.max(initial=0)),
-    )
+
+    def of_rows(bounds: tuple[int, int]) -> tuple[float, float, float]:
+        rows = block[slice(*bounds)]
+        norms, values = squared_norms(rows), rows.data if isinstance(rows, Csr) else rows
+        return values.sum(dtype=np.float64) if with_sum else 0.0, norms.sum(), norms.max(initial=0)
+
+    cuts = row_cuts(block, stored_entries(block) // _ENTRIES_PER_TASK + 1)
+    sums, squares, norms = zip(*here.parallel(of_rows, pairwise(cuts)), strict=True)
+    return float(sum(sums)), float(sum(squares)), float(max(norms))
 
 
 def _kernel_function(run: Run, x: Sharded, options: SvmOptions) -> tuple[KernelFunction, float]:
@@ -85,6 +90,17 @@ def _default_solver(run: Run, x: Sharded, options: SvmOptions) -> str:
         return "coordinate"
     can_be_copied = x.nnz < MAX_INDEX and 4 * x.nbytes < min(worker.memory for worker in run.capacities)
     return "coordinate" if _has_many_features(x) and can_be_copied else "newton"
+
+
+def _choose_devices(run: Run, problems: Problems, share: float) -> None:
+    """Each problem has this share of the examples, and computes about every kernel value among them once."""
+    x = problems.x
+    rows, nanoseconds = share * x.shape[0], 0.5 + x.nnz / x.shape[0] * (0.06 if x.sparse else 0.015)
+    seconds, rounds = problems.count * rows**2 * nanoseconds / 1e9, problems.count * (10 + rows / 300)
+    moved = problems.count * share * x.nbytes
+    choose_devices(
+        run, problems.options.device, seconds, moved, latency=0.002 * rounds, resident=2 * x.nbytes
+    )
 
 
 def _solve(run: Run, problems: Problems, solver: str) -> list[Solution]:
@@ -167,6 +183,8 @@ def svm(
     solver = options.solver or _default_solver(run, x, options)
     if linear and run.resume and ("w" in run.resume) != (solver == "newton"):
         run.resume = None  # the workers that are left call for the other solver
+    if not linear:
+        _choose_devices(run, problems, 2 / classes if multiclass == "ovo" else 1)
     solutions = _solve(run, problems, solver)
     history = worst_gaps(solutions)
     meta = {

@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from mixwell_core.batch.algorithms.svm.problems import Problems, Solution, fetch_rows, members, relative_gap
-from mixwell_core.batch.blas import serial_blas
 from mixwell_core.batch.blocks import Block, stack_rows
+from mixwell_core.batch.devices import CPU
+from mixwell_core.batch.devices.contracts import Array, KernelRows
 from mixwell_core.batch.iterating import History
 from mixwell_core.batch.kernels import ascent
-from mixwell_core.batch.kernels.mercer import CHUNK, PANEL, KernelFunction, Panel
-from mixwell_core.batch.kernels.rows import squared_norms, take_rows, with_type
+from mixwell_core.batch.kernels.mercer import PANEL, KernelFunction
+from mixwell_core.batch.kernels.rows import take_rows, with_type
 from mixwell_core.batch.registry import step
 from mixwell_core.batch.run import Each, Run
 from mixwell_core.batch.sharded import Ref
@@ -27,20 +28,19 @@ from mixwell_core.batch.worker import Here
 
 _SHRINK = 0.1  # a working set is solved until its largest violation is down to this part
 _STEPS = 100 * PANEL
-_CHUNKS_PER_TASK = 256  # between two looks at whether the job was cancelled
 
 
 @dataclass
 class _Examples:
     numbers: np.ndarray  # in the whole training set
     rows: Block
-    chunks: list[tuple[slice, Block]]
-    norms: np.ndarray
-    y: np.ndarray
-    costs: np.ndarray
-    beta: np.ndarray
-    f: np.ndarray  # Kβ without the bias
-    pulls: np.ndarray
+    dtype: str  # of the kernel's values
+    kernel_rows: KernelRows
+    y: Array
+    costs: Array
+    beta: Array
+    f: Array  # Kβ without the bias
+    pulls: Array
 
 
 @dataclass
@@ -63,16 +63,18 @@ class _Set:
 @step
 def begin(here: Here, block: Block, first: int, y: np.ndarray, costs: np.ndarray, dtype: str) -> Ref:
     chosen, rows = members(block, y)
-    rows = with_type(rows, dtype)
-    spans = [slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)]
-    chunks = [(span, rows[span]) for span in spans]
-    vectors = here.zeros((3, len(rows)), np.float64)
+    device = here.device
+    vectors = (
+        device.put(y[chosen]),
+        device.put(costs[chosen]),
+        *device.zeros(here, (3, len(rows)), np.float64),
+    )
     return here.keep(
-        _Examples(first + chosen, rows, chunks, squared_norms(rows), y[chosen], costs[chosen], *vectors)
+        _Examples(first + chosen, rows, dtype, device.kernel_sums.attach(here, rows, dtype), *vectors)
     )
 
 
-def _strongest(pulls: np.ndarray, count: int) -> np.ndarray:
+def _strongest(pulls: Array, count: int) -> Array:
     """The sorted places of the `count` strongest pulls: as many up as down, where there are enough."""
     up, down = np.flatnonzero(pulls > 0), np.flatnonzero(pulls < 0)
     sides = []
@@ -92,20 +94,28 @@ def advance(
 
     Returns this shard's part of the dual and of the gap, and its worst violators: numbers, pulls and rows.
     """
-    numbers, rows, beta, change = moved
+    device, (numbers, rows, beta, change) = here.device, moved
     if len(numbers) and len(own.y):
         places = np.searchsorted(own.numbers, numbers).clip(max=len(own.y) - 1)
         mine = own.numbers[places] == numbers
-        own.beta[places[mine]] = beta[mine]
-        panel = Panel(KernelFunction(*function), rows)
-        tasks = max(min(here.threads, len(own.chunks) // 2), len(own.chunks) // _CHUNKS_PER_TASK, 1)
-        with serial_blas():
-            here.parallel(
-                lambda t: panel.add_sums(own.chunks[t::tasks], own.norms, change, own.f), range(tasks)
-            )
-    dual, gap = ascent.survey(own.y, own.costs, own.beta, own.f, offset, own.pulls)
-    worst = _strongest(own.pulls, PANEL)
-    return dual, gap, own.numbers[worst], own.pulls[worst], take_rows(own.rows, worst)
+        own.beta[device.put(places[mine])] = device.put(beta[mine])
+        own.kernel_rows.add_sums(here, KernelFunction(*function), rows, change, own.f)
+    dual, gap = device.kernel_sums.survey(own.y, own.costs, own.beta, own.f, offset, own.pulls)
+    strongest = _strongest(own.pulls, PANEL)
+    worst, pulls = device.get(strongest), device.get(own.pulls[strongest])
+    return dual, gap, own.numbers[worst], pulls, with_type(take_rows(own.rows, worst), own.dtype)
+
+
+@step
+def kernel_matrix(here: Here, function: list[Any], rows: Block) -> np.ndarray:
+    return here.device.kernel_sums.kernel_matrix(here.device, KernelFunction(*function), rows)
+
+
+def _kernel_among(run: Run, function: KernelFunction, rows: Block) -> np.ndarray:
+    """Beside a card's quick rounds, the driver's one core would take longest over this."""
+    if run.cards:
+        return run.call([(next(iter(run.cards)), kernel_matrix, [list(astuple(function)), rows])])[0]
+    return CPU.kernel_sums.kernel_matrix(CPU, function, rows)
 
 
 def _precision(problems: Problems) -> str:
@@ -147,21 +157,21 @@ def solve(
                 [chosen, free.part(np.flatnonzero(~np.isin(free.numbers, chosen.numbers))[:PANEL])]
             )
         old, ends = beta[chosen.numbers], y[chosen.numbers] * costs[chosen.numbers]
-        new = _improve(problems, chosen, old, np.minimum(ends, 0), np.maximum(ends, 0))
+        k = _kernel_among(run, problems.function, chosen.rows)
+        new = _improve(k, bias, chosen, old, np.minimum(ends, 0), np.maximum(ends, 0))
         free, changed = chosen.part(np.flatnonzero((new != 0) & (new != ends))), np.flatnonzero(new != old)
         moved = [chosen.numbers[changed], take_rows(chosen.rows, changed), new[changed], (new - old)[changed]]
         beta[chosen.numbers], total = new, total + float((new - old).sum())
 
 
 def _improve(
-    problems: Problems, chosen: _Set, beta: np.ndarray, low: np.ndarray, high: np.ndarray
+    k: np.ndarray, bias: float, chosen: _Set, beta: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> np.ndarray:
     """A working set's new β. Its pulls are brought up to date."""
-    panel, count = Panel(problems.function, chosen.rows), len(beta)
-    r, least, most = vectors = np.zeros((3, panel.width), panel.dtype)
+    count = len(beta)
+    r, least, most = vectors = np.zeros((3, k.shape[1]), k.dtype)
     vectors[:, :count] = chosen.pulls, low - beta, high - beta
-    k = panel.values(chosen.rows, squared_norms(chosen.rows))
-    change = ascent.solve_working_set(k, problems.options.bias, r, least, most, _SHRINK, _STEPS)[:count]
+    change = ascent.solve_working_set(k, bias, r, least, most, _SHRINK, _STEPS)[:count]
     chosen.pulls[:] = r[:count]
     inside = np.clip(beta + change, low, high)
     return np.where(change == least[:count], low, np.where(change == most[:count], high, inside))
