@@ -203,6 +203,27 @@ def test_a_later_attempt_resumes_from_a_checkpoint(cluster, monkeypatch, lost):
     eventually(lambda: cluster.held() == 2)  # the result, and no checkpoint
 
 
+@pytest.mark.parametrize("at", [1, 5, 8])
+def test_the_upload_of_an_iterator_outlasts_a_worker(cluster, monkeypatch, at):
+    monkeypatch.setattr("mixwell.batch.sources._STREAMED_BYTES", 1)
+    monkeypatch.setattr("mixwell.batch.spool._MEMORY_BYTES", 9000)
+
+    def blocks():
+        for number in range(9):
+            if number == at:
+                cluster.workers[1].stop()
+                cluster.workers[1].blocks.worker.values.clear()
+            yield A[25 * number : 25 * number + 25]
+
+    assert (cluster.mw.put(blocks()).get() != A).nnz == 0
+
+
+def test_a_full_disk_on_the_client_does_not_stop_an_upload(cluster, monkeypatch):
+    monkeypatch.setattr("mixwell.batch.spool._MEMORY_BYTES", 1)
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: open("/dev/full", "r+b"))  # noqa: SIM115
+    assert (cluster.mw.put(iter([A[:100], A[100:]])).get() != A).nnz == 0
+
+
 def test_an_upload_that_loses_its_worker_starts_again(cluster, monkeypatch):
     blocks = cluster.workers[1].blocks
     receive = blocks.receive

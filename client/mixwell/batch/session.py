@@ -1,9 +1,11 @@
 """A connection's batch traffic: uploads, downloads and the submission of jobs."""
 
+import contextlib
 import math
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from mixwell.batch.job import Job
 from mixwell.batch.leases import Leases
 from mixwell.batch.matrix import Matrix
 from mixwell.batch.sources import UPLOAD_BYTES, Source, source_of, uploads_of
+from mixwell.batch.spool import Spool
 from mixwell.transport import Transport
 from mixwell_core.batch.blocks import Allocate
 from mixwell_core.batch.options import DocumentOptions, Options
@@ -74,7 +77,15 @@ class Session:
         if sources[0].is_documents:
             request.content = pb.PutRequest.CONTENT_DOCUMENTS
             request.options = (documents or DocumentOptions()).model_dump_json()
-        stored = self._store(request, sources, upload, all(source.repeatable for source in sources))
+        with contextlib.ExitStack() as stack:
+            if not self.transport.shares_memory:
+                sources = [
+                    s
+                    if s.repeatable
+                    else replace(s, parts=stack.enter_context(Spool(s.parts)), repeatable=True)
+                    for s in sources
+                ]
+            stored = self._store(request, sources, upload, all(source.repeatable for source in sources))
         return [Matrix(self, info, ticket) for info, ticket in stored]
 
     def matrices(
