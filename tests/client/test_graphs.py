@@ -184,3 +184,24 @@ def test_real_graphs(mw, file, solver):
 @pytest.mark.parametrize("links", [[(1, 2), (2, 7)], [("a", "b"), ("b", "c"), ("c", "b")]])
 def test_tuples_are_links_in_any_collection(mw, form, links):
     assert_as_igraph(mw.pagerank(form(links)), links)
+
+
+@pytest.mark.parametrize("form", [np.array, list])
+@pytest.mark.parametrize("rows", [[[1, 2], [2, 7]], [[0, 1, 2], [1, 2, 1], [2, 1, 5]]])
+def test_a_square_array_that_could_list_links_must_be_explained(mw, form, rows):
+    with pytest.raises(mixwell.InvalidInput, match="list of links or a matrix"):
+        mw.pagerank(form(rows))
+    assert mw.pagerank(form(rows), columns=(1, 2)).to_dict() == mw.pagerank(list(map(tuple, rows))).to_dict()
+    backwards = mw.pagerank(list(map(tuple, rows)), reverse=True)
+    assert mw.pagerank(form(rows), columns=(2, 1)).to_dict() == backwards.to_dict()
+
+
+@pytest.mark.parametrize("rows", [[[0, 1], [1, 1]], [[0, 0.5], [2, 1]], [[0, 2, 1], [1, 0, 4], [3, 1, 0]]])
+def test_a_square_array_that_lists_no_links_is_a_matrix(mw, rows):
+    expected = nx.pagerank(nx.DiGraph(np.array(rows)), tol=1e-12, max_iter=1000)
+    assert mw.pagerank(rows).to_dict() == pytest.approx(expected)
+
+
+def test_a_dict_is_refused_with_both_ways_to_pass_it(mw):
+    with pytest.raises(mixwell.InvalidInput, match=r"DataFrame.*DiGraph"):
+        mw.pagerank({"a": ["b"], "b": ["a", "c"]})

@@ -4,6 +4,7 @@ import gc
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -203,3 +204,11 @@ def test_documents_become_tf_idf_rows(mw, settings):
 def test_the_columns_of_two_data_frames_are_compared_by_name(mw):
     table = pd.DataFrame({"a": [1, 0], "b": [0, 1]})
     assert mw.similarity(table, table[["b", "a"]], top_k=1).pairs() == [(0, 0, 1), (1, 1, 1)]
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
+def test_a_table_of_one_text_is_documents_and_other_text_is_named(mw, table):
+    texts = ["a red fox", "a red dog", "blue sky"]
+    assert (mw.put(table({"body": texts})).get() != mw.put(texts).get()).nnz == 0
+    with pytest.raises(mixwell.InvalidInput, match="the column 'body' holds text"):
+        mw.put(table({"size": [1, 2, 3], "body": texts}))

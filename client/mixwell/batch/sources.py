@@ -3,7 +3,7 @@
 import copy
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -97,6 +97,27 @@ def of_documents(documents: list[Any]) -> Source:
     return Source(list(_batches(iter(documents))) or [[]], is_documents=True)
 
 
+def _documents_or_table(table: Any) -> Any:
+    """The texts of a table that has nothing else, or else the table, which must hold no text."""
+    if hasattr(table, "iloc"):
+        texts = dict(table.select_dtypes(exclude=["number", "bool"]).items())
+    else:
+        import pyarrow as pa
+
+        arrow = pa.table(table)
+        texts = {f.name: arrow[at] for at, f in enumerate(arrow.schema) if "string" in str(f.type)}
+    for name, column in texts.items():
+        listed = as_list(column)
+        if any(isinstance(item, str) for item in listed):
+            if len(table.columns) == 1:
+                return listed
+            raise InvalidInput(
+                f"the column {name!r} holds text, but a matrix holds numbers: "
+                "leave that column out, or pass it alone as documents"
+            )
+    return table
+
+
 def source_of(data: Any, **reading: Any) -> Source:
     """`reading` is for files: see `files.read`."""
     if isinstance(data, Source):
@@ -115,6 +136,10 @@ def source_of(data: Any, **reading: Any) -> Source:
         if head and isinstance(head[0], str):
             return Source(_batches(items), is_documents=True, repeatable=False)
         return Source(_gathered(items), repeatable=False)
+    if isinstance(data, Mapping):
+        raise InvalidInput("a dict is not a matrix; if it holds columns, pass pandas.DataFrame(it)")
+    if hasattr(data, "columns") and not isinstance(data, Csr):
+        data = _documents_or_table(data)
     is_column = getattr(data, "ndim", 2) == 1 or hasattr(data, "null_count")
     if isinstance(data, list | tuple) or (is_column and not sp.issparse(data)):
         listed = as_list(data)

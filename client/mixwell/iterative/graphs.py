@@ -162,8 +162,35 @@ def _gathered(given: Any) -> Any:
     return list(given) if is_view or isinstance(given, Set) else given
 
 
-def _listed_columns(given: Any, wanted: edges.Columns) -> tuple[Any, Any, Any] | None:
+def _is_adjacency(rows: Any, said_to_be_links: bool) -> bool:
+    """Whether a square array is a matrix. One of 2 × 2 or 3 × 3 could as well list two or three links."""
+    if len(rows) not in (2, 3):
+        return True
+    values = np.asarray(rows)
+    if said_to_be_links or values.dtype.kind not in "biuf":
+        return False
+    # Nobody lists links between fractions, only between 0 and 1, or with the weight 0.
+    if (
+        np.isin(values, (0, 1)).all()
+        or not np.isfinite(values).all()
+        or (values[:, :2] % 1).any()
+        or not values[:, 2:].all()
+    ):
+        return True
+    raise InvalidInput(
+        f"this {len(rows)} × {len(rows)} array could be a list of links or a matrix of their weights: "
+        "say columns=(1, 2) for links, or pass scipy.sparse.csr_array(it) for a matrix"
+    )
+
+
+def _listed_columns(given: Any, wanted: edges.Columns, more_nodes: Any) -> tuple[Any, Any, Any] | None:
     """The sources, targets and weights, if this is an edge list in memory."""
+    if isinstance(given, Mapping):
+        raise InvalidInput(
+            "a dict could hold columns or each node's neighbours: "
+            "pass pandas.DataFrame(it) for columns, or networkx.DiGraph(it) for neighbours"
+        )
+    said_to_be_links = wanted.ends is not None or more_nodes is not None
     if hasattr(given, "columns"):
         if hasattr(given, "iloc") and given.shape[0] == given.shape[1] and given.index.equals(given.columns):
             return None  # an adjacency matrix
@@ -172,12 +199,14 @@ def _listed_columns(given: Any, wanted: edges.Columns) -> tuple[Any, Any, Any] |
         places = wanted.places(names)
         source, target, weights = (None if place is None else table[names[place]] for place in places)
         return source, target, weights
-    if isinstance(given, np.ndarray) and given.ndim == 2 and len(given) != given.shape[1] in (2, 3):
-        columns = list(given.T)
+    if isinstance(given, np.ndarray) and given.ndim == 2 and given.shape[1] in (2, 3):
+        if len(given) == given.shape[1] and _is_adjacency(given, said_to_be_links):
+            return None
+        columns = list(np.asarray(given).T)
     elif isinstance(given, list | tuple) and given and isinstance(given[0], tuple | list):
         widths = {len(row) if isinstance(row, tuple | list) else 0 for row in given}
-        is_matrix = isinstance(given[0], list) and widths == {len(given)} and not isinstance(given[0][0], str)
-        if is_matrix:
+        is_square = isinstance(given[0], list) and widths == {len(given)} and not isinstance(given[0][0], str)
+        if is_square and _is_adjacency(given, said_to_be_links):
             return None
         if widths not in ({2}, {3}):
             raise InvalidInput(
@@ -186,7 +215,10 @@ def _listed_columns(given: Any, wanted: edges.Columns) -> tuple[Any, Any, Any] |
         columns = [list(column) for column in zip(*given, strict=True)]
     else:
         return None
-    return columns[0], columns[1], columns[2] if len(columns) == 3 and wanted.weight is not None else None
+    ends = [str(end) for end in wanted.ends or (1, 2)]
+    names = [str(at) if str(at) in ends else edges.WEIGHT for at in range(1, len(columns) + 1)]
+    source, target, weight = wanted.places(names)
+    return columns[source], columns[target], None if weight is None else columns[weight]
 
 
 def graph_of(
@@ -206,7 +238,7 @@ def graph_of(
         listed = edge_lists.read(given, columns, reading) if first_id is None else None
     else:
         given = _gathered(given)
-        listed = _listed_columns(given, columns)
+        listed = _listed_columns(given, columns, more_nodes)
     if listed:
         columns.warn_of_unused()
         return of_columns(*listed, more_nodes, reverse)
