@@ -6,6 +6,7 @@ Numbers are little-endian. The header and each array are padded to a multiple of
 `content` (what this is), `meta`, and `arrays`: a [name, NumPy type, shape] for each, in order.
 """
 
+import io
 import json
 import math
 import struct
@@ -28,13 +29,15 @@ def pack(content: str, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
     table = [[name, array.dtype.str, array.shape] for name, array in arrays.items()]
     header = json.dumps({"content": content, "meta": meta, "arrays": table}).encode()
     header += b" " * (-len(header) % 8)
-    parts: list[Any] = [_PREFIX.pack(_MAGIC, FORMAT, len(header)), header]
+    parts = [np.frombuffer(_PREFIX.pack(_MAGIC, FORMAT, len(header)) + header, np.uint8)]
     for array in arrays.values():
-        parts += [np.ascontiguousarray(array).reshape(-1).data, bytes(-array.nbytes % 8)]
-    digest = xxhash.xxh3_64()
-    for part in parts:
-        digest.update(part)
-    return b"".join([*parts, _CHECKSUM.pack(digest.intdigest())])
+        parts += [np.ascontiguousarray(array).reshape(-1).view(np.uint8), np.zeros(-array.nbytes % 8, np.uint8)]
+    # NumPy fills the bytes, because `bytes.join` would hold the GIL, and so every prediction, while it copies.
+    packed = io.BytesIO(bytes(sum(map(len, parts)) + _CHECKSUM.size))
+    with packed.getbuffer() as whole, whole[: -_CHECKSUM.size] as body:
+        np.concatenate(parts, out=np.frombuffer(body, np.uint8))
+        _CHECKSUM.pack_into(whole, len(body), xxhash.xxh3_64_intdigest(body))
+    return packed.getvalue()
 
 
 def checksum(data: bytes) -> int:

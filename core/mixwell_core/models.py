@@ -67,6 +67,11 @@ def model_of(whole: Changes) -> Mixable:
     return model
 
 
+def stand_in_for(model: Mixable) -> Mixable:
+    """Answers as the model does now, while a merge is applied to it. An SVM is only ever replaced whole."""
+    return model.snapshot() if isinstance(model, Model) else model
+
+
 def read_changes(data: bytes, source: str) -> Changes:
     """`source` names the data in errors."""
     if container.unpack(data, source)[0] == "svm":

@@ -4,17 +4,18 @@ The model is always the base of `commit` plus exactly the journal's batches beyo
 that commit. Where that cannot be kept up by applying a merge, the batches are learnt again on the new base.
 """
 
+import contextlib
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from mixwell_cluster.logs import about
 from mixwell_core import container
 from mixwell_core.errors import Conflict, DamagedData, LimitExceeded, Overloaded, Unavailable
 from mixwell_core.examples import Answers
-from mixwell_core.models import Changes, Mixable, blank_model, model_of, read_changes
+from mixwell_core.models import Changes, Mixable, blank_model, model_of, read_changes, stand_in_for
 from mixwell_core.spec import EVICT_ABOVE, Limits, ModelSpec
 from mixwell_proto import codec
 from mixwell_proto.v1.mixing_pb2 import Commit, Position, Round
@@ -57,10 +58,9 @@ class Replica:
         self._model = blank_model(self.spec)
         self.prepare = self._model.prepare
         self._protocol = threading.RLock()  # for the steps of a mix, which take long
-        self._learning = (
-            threading.Lock()
-        )  # keeps training out while the model is read at length, but not predicting
+        self._learning = threading.Lock()  # keeps training out during those steps, but not predicting
         self._lock = threading.Lock()  # for the model, which calls wait for
+        self._stand_in: Mixable | None = None  # answers while a merge is applied
         self._next_position, self._last_position = home.first_position, 0
         self._batch_ids: OrderedDict[str, None] = OrderedDict()
         self._latest_round = Round()
@@ -132,7 +132,7 @@ class Replica:
     def predict(self, batch: Any, scores: bool) -> Answers:
         with self._lock:
             self._require_ready()
-            return self._model.predict(batch, scores=scores)
+            return (self._stand_in or self._model).predict(batch, scores=scores)
 
     @property
     def is_crowded(self) -> bool:
@@ -142,11 +142,12 @@ class Replica:
     def inspect(self, look: Callable[[Mixable], Seen]) -> Seen:
         with self._lock:
             self._require_ready()
-            return look(self._model)
+            return look(self._stand_in or self._model)
 
     def report(self, *, with_fields: bool = False) -> ReplicaInfo:
         with self._lock:
-            facts = self._model.facts(with_fields=with_fields)
+            model = self._stand_in or self._model
+            facts = model.facts(with_fields=with_fields)
             info = ReplicaInfo(
                 worker_id=self._worker_id,
                 model_id=self.id,
@@ -154,7 +155,7 @@ class Replica:
                 ready=self.ready,
                 trained=self._own(self.commit).examples + self.unmixed,
                 unmixed=self.unmixed,
-                memory_bytes=self._model.memory_bytes,
+                memory_bytes=model.memory_bytes,
                 features=facts.features,
                 fields=facts.fields,
                 tally=Tally(**{name: getattr(facts, name) for name in Tally.DESCRIPTOR.fields_by_name}),
@@ -257,18 +258,37 @@ class Replica:
         own = self._own(commit)
         self._shelf.keep_staged(commit.version)  # if the disk refuses, the next `hear` tries again
         self._staged = None
-        with self._lock:
+        with self._learning:
             if self._replayed and sealed and sealed.round == commit.round and sealed.position == own:
-                self._model.apply(staged.changes, sealed.changes)
+                with self._readers_kept_off():
+                    self._model.apply(staged.changes, sealed.changes)
                 unmixed = self.unmixed - sealed.changes.examples
                 self._is_bare = not unmixed
             else:
                 # What was learnt on the old base without being sealed for this round is stale.
-                self._reset_to_base()
-                self._model.apply(staged.changes)
+                with self._lock:
+                    self._reset_to_base()
+                    self._model.apply(staged.changes)
                 unmixed = 0
-            self._move_to(commit, unmixed)
+            with self._lock:
+                self._move_to(commit, unmixed)
         self.journal.trim(own.batch)
+
+    @contextlib.contextmanager
+    def _readers_kept_off(self) -> Iterator[None]:
+        """Where there are predictions, a copy answers them meanwhile: they neither wait nor see half a merge."""
+        if not self.predicted:
+            with self._lock:
+                yield
+            return
+        stand_in = stand_in_for(self._model)
+        with self._lock:
+            self._stand_in = stand_in
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._stand_in = None
 
     def _move_to(self, commit: Commit, unmixed: int) -> None:
         self.commit, self.unmixed, self._sealed = commit, unmixed, None

@@ -80,6 +80,9 @@ class Index(NamedTuple):
     def empty() -> "Index":
         return Index(np.zeros(16, np.uint32), np.empty(8, np.uint64), np.zeros(1, np.int64), SALT)
 
+    def snapshot(self) -> "Index":
+        return Index(self.slots.copy(), self.ids[: self.size.item()].copy(), self.size.copy(), self.salt)
+
     def with_room(self, extra: int) -> "Index":
         count = self.size.item()
         if count + extra <= len(self.ids):

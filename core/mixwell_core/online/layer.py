@@ -1,5 +1,7 @@
 """The learnt numbers of a model, in arrays that grow. A replica has two: the mixed base, and its own."""
 
+import copy
+
 import numpy as np
 
 from mixwell_core.features.moments import MOMENT_COUNT
@@ -67,6 +69,13 @@ class Layer:
         used[:, :old_stride] = old[: self.rows * old_stride].reshape(-1, old_stride)
         used[:, old_stride:] = blank
         return new
+
+    def snapshot(self) -> "Layer":
+        """A copy of what predictions read, which is all but the variances."""
+        twin, (means, variances, stride) = copy.copy(self), self.weights
+        twin.weights = Weights(means[: self.rows * stride + LANES].copy(), variances[:0], stride)
+        twin.seen, twin.moments, twin.tally = self.seen[: self.rows].copy(), self.moments.copy(), self.tally.copy()
+        return twin
 
     def table(self, flat: np.ndarray) -> np.ndarray:
         """The means or the variances, as rows × stride."""

@@ -1,5 +1,6 @@
 """An online linear model: it learns batches, predicts, and exchanges diffs."""
 
+import copy
 import math
 
 import numpy as np
@@ -65,6 +66,13 @@ class Model:
             pruning.delete_labels(self.state, merged.deleted_labels)
         if self.memory_bytes > EVICT_ABOVE * merged.byte_limit:
             pruning.evict(self.state, merged.byte_limit)
+
+    def snapshot(self) -> "Model":
+        """Answers as this model does now, while this one changes. It cannot learn or mix."""
+        twin = copy.copy(self)
+        twin.state = self.state.snapshot()
+        twin._vectoriser = Vectoriser(twin.state)
+        return twin
 
     def whole_base(self) -> Diff:
         return self.state.whole_base()

@@ -1,5 +1,6 @@
 """What a replica has learnt, in two layers, and how changes leave and enter them."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -66,6 +67,14 @@ class State:
             self.sorted_labels = sorted(labels, key=label_order)
             self.sorted_slots = np.array([self.slot_of[label] for label in self.sorted_labels], np.int64)
 
+    def snapshot(self) -> "State":
+        """For reading only. Whatever changes this state afterwards leaves the snapshot as it is."""
+        twin = copy.copy(self)
+        twin.base = twin.current = self.current.snapshot()
+        twin.features, twin.columns = self.features.snapshot(), self.columns.snapshot()
+        twin.names, twin.labels = copy.copy(self.names), self.labels.copy()  # names are only ever appended
+        return twin
+
     def seal(self) -> Diff:
         """All that was learnt since the base."""
         self.fit(self.base)
@@ -121,16 +130,16 @@ class State:
                 self.labels[self.slot_of[label]] = label
         rows, columns, slots = self._locate(merged)
         entries = own = self._entries(merged, rows, slots)
-        sealed_as = np.full(self.names.count, exchange.NOT_SEALED)
+        sealed_as = np.zeros(self.names.count, np.int64)  # from 1, since untouched zeros cost nothing
         if sealed is not None:
             own_rows, own_columns, own_slots = self._locate(sealed)
             own = self._entries(sealed, own_rows, own_slots)
-            sealed_as[own_rows] = np.arange(len(own_rows))
+            sealed_as[own_rows] = np.arange(1, len(own_rows) + 1)
             # With the sealed part taken out, current − base is what was seen since.
             base.moments[own_columns] = sealed.moments
             _count(current, own_rows, own_slots, sealed, -1)
         seen_since = current.seen[rows] - base.seen[rows]
-        exchange.apply_weights(entries, own, sealed_as[rows], seen_since, base.weights, current.weights)
+        exchange.apply_weights(entries, own, sealed_as[rows] - 1, seen_since, base.weights, current.weights)
         merged_moments = frozen(merged.moments, np.float64).ravel()
         exchange.rebase_moments(columns, merged_moments, base.moments.ravel(), current.moments.ravel())
         base.moments[columns] = merged.moments
