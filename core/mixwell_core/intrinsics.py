@@ -78,6 +78,30 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def load_doubles(typing: Any, array: Any, index: Any) -> Any:
+    """Eight floats of either width from array.flat[index] on, as float64."""
+    vector = Vector(types.float64)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(array.dtype), vector.lanes)
+        loaded = builder.load(_address(context, builder, signature, args, stored), align=1)
+        return builder.fpext(loaded, context.get_value_type(vector))
+
+    return vector(array, index), emit
+
+
+@intrinsic
+def store_singles(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector of float64 to the float32 array.flat[index] and the seven after it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        narrow = builder.fptrunc(args[2], ir.VectorType(ir.FloatType(), vector.lanes))
+        builder.store(narrow, _address(context, builder, signature, args, narrow.type), align=1)
+
+    return types.void(array, index, Vector(types.float64)), emit
+
+
+@intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """A vector with `value` in every lane."""
     vector = Vector(value)

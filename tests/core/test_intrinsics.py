@@ -41,6 +41,18 @@ def test_byte_masks(density):
 
 
 @numba.njit
+def doubled(a, out):
+    simd.store_singles(out, 1, simd.load_doubles(a, 2) * simd.splat(2.0))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_changes_of_width(dtype):
+    a, out = np.random.default_rng(3).normal(size=10).astype(dtype), np.zeros(10, np.float32)
+    doubled(a, out)
+    assert out.tolist() == [0, *(2 * a[2:]).astype(np.float32), 0]
+
+
+@numba.njit
 def arithmetic(a, b, out):
     x, y, width = simd.load(a, 0), simd.load(b, 0), simd.lanes(a)
     simd.store(out, 0, simd.larger(x, y) * simd.filled(a, 3) - (simd.smaller(x, y) + y))

@@ -11,9 +11,9 @@ after each of the first YOUNG values, and then after every PERIOD-th example tha
 from typing import NamedTuple
 
 import numpy as np
-from numba import float64, uint64
+from numba import float64, int64, uint64
 
-from mixwell_core.intrinsics import prefetch
+from mixwell_core.intrinsics import larger, load, load_doubles, prefetch, smaller, splat, store, store_singles
 from mixwell_core.jit import inlined, kernel
 
 CLIP = 10.0
@@ -22,7 +22,8 @@ YOUNG, PERIOD = 128, 32
 SHIFT_RUN = 32
 LARGEST = 1e100  # squares and their sums stay finite
 _SUSPECT_RUN = 3
-_TILE = 32
+_LANES = 8
+_CENTRE, _FACTOR, _LIMIT, _FIRST, _SECOND, _LOW, _HIGH = (part * _LANES for part in range(7))
 SCALED, SPREAD, OFFSET, UNIT = range(4)
 
 
@@ -48,15 +49,12 @@ class Scaling(NamedTuple):
 
 
 MOMENT_COUNT = len(Moments._fields)
-_OBSERVED = Moments._fields.index("centre")  # `observe` changes the fields before it
 
 
 @inlined
-def read(table: np.ndarray, at: int, step: int = 1) -> Moments:
-    """From a flat table in which the fields lie `step` apart."""
-
+def read(table: np.ndarray, at: int) -> Moments:
     def field(number: int) -> float:
-        return table[uint64(at + number * step)]
+        return table[uint64(at + number)]
 
     return Moments(
         field(0), field(1), field(2), field(3), field(4), field(5), field(6), field(7), field(8), field(9)
@@ -64,9 +62,9 @@ def read(table: np.ndarray, at: int, step: int = 1) -> Moments:
 
 
 @inlined
-def write(table: np.ndarray, at: int, moments: Moments, step: int = 1, fields: int = MOMENT_COUNT) -> None:
-    for field in range(fields):
-        table[uint64(at + field * step)] = moments[field]
+def write(table: np.ndarray, at: int, moments: Moments) -> None:
+    for field in range(MOMENT_COUNT):
+        table[uint64(at + field)] = moments[field]
 
 
 @inlined
@@ -188,16 +186,32 @@ def rebase(onto: Moments, after: Moments, before: Moments) -> Moments:
 
 
 @inlined
-def _scaling_in(tile: np.ndarray, column: int) -> Scaling:
-    at = MOMENT_COUNT * _TILE + column
-    return Scaling(tile[uint64(at)], tile[uint64(at + _TILE)], tile[uint64(at + 2 * _TILE)])
+def _sweep(block: np.ndarray, start: int, stop: int, first: int, lanes: np.ndarray, out: np.ndarray) -> None:
+    """`deviations` for these rows of eight columns. `lanes` gains their extremes, and their sums if none is odd."""
+    centre, factor, limit = load(lanes, _CENTRE), load(lanes, _FACTOR), load(lanes, _LIMIT)
+    sums, squares, floor = load(lanes, _FIRST), load(lanes, _SECOND), splat(0.0) - limit
+    low, high, width = splat(np.inf), splat(-np.inf), block.shape[1]
+    for row in range(start, stop):
+        prefetch(block, (row + PERIOD) * width + first)
+        x = load_doubles(block, row * width + first)
+        step, low, high = x - centre, smaller(x, low), larger(x, high)
+        sums, squares = sums + step, squares + step * step
+        store_singles(out, row * out.shape[1] + first, smaller(larger(step * factor, floor), limit))
+    store(lanes, _FIRST, sums)
+    store(lanes, _SECOND, squares)
+    store(lanes, _LOW, low)
+    store(lanes, _HIGH, high)
 
 
 @inlined
-def _place(tile: np.ndarray, column: int, m: Moments) -> None:
-    write(tile, column, m, _TILE)
-    for field, value in enumerate(scaling(m)):
-        tile[uint64((MOMENT_COUNT + field) * _TILE + column)] = value
+def _after_sweep(m: Moments, lanes: np.ndarray, lane: int, count: int) -> tuple[bool, Moments]:
+    """Whether `observe` would have let each value enter as it is and, if so, what it would have made of them."""
+    low, high, reach = lanes[uint64(_LOW + lane)], lanes[uint64(_HIGH + lane)], scaling(m).reach
+    is_plain = (m.least <= low) & (high <= m.greatest) & (max(high - m.centre, m.centre - low) <= reach)
+    sums = lanes[uint64(_FIRST + lane)], lanes[uint64(_SECOND + lane)]
+    return is_plain & (m.values >= YOUNG), Moments(
+        m.values + count, m.entered + count, *sums, m.least, m.greatest, 0.0, m.centre, m.spread, m.era
+    )
 
 
 @kernel
@@ -206,39 +220,39 @@ def standardise_block(
 ) -> None:
     """out[r, j] = the deviations of block[r, j] by the moments table[columns[j]], which have `seen` examples.
 
-    This is `learn` for whole columns. A tile of them is transposed, so that each moment is a vector.
+    This is `learn` for whole columns, to the last bit. Between two settlings most columns meet no new extreme, so
+    eight are swept at once, and only the others are done again value by value. `out` has room for whole sweeps.
     """
-    rows, width = block.shape
-    flat, numbers, results = table.reshape(-1), block.reshape(-1), out.reshape(-1)
-    tile = np.empty((MOMENT_COUNT + 3) * _TILE)
-    for first in range(0, width, _TILE):
-        count, any_young = min(_TILE, width - first), True
-        for j in range(count):
-            _place(tile, j, read(flat, columns[first + j] * MOMENT_COUNT))
-        for row in range(rows):
-            source, target = row * width + first, row * out.shape[1] + first
-            for line in range(
-                0, _TILE, 8
-            ):  # the rows of a wide block lie too far apart for the hardware to guess
-                prefetch(numbers, source + 8 * width + line)
-                prefetch(results, target + 8 * out.shape[1] + line)
-            for j in range(count):
-                m, by, x = read(tile, j, _TILE), _scaling_in(tile, j), float64(numbers[uint64(source + j)])
-                value = deviations(m, by, x)
-                if learning:
-                    m = observe(m, by.reach, x)
-                    write(tile, j, m, _TILE, _OBSERVED)
-                    value = _unless_shifting(m, value)
-                results[uint64(target + j)] = value
-            if learning and (any_young or (seen + row + 1) % PERIOD == 0):
-                any_young = False
-                for j in range(count):
-                    m = read(tile, j, _TILE)
-                    m = settle(m, float64(numbers[uint64(source + j)])) if is_due(m, seen + row + 1) else m
-                    _place(tile, j, m)
-                    any_young |= m.values < YOUNG
-        for j in range(count if learning else 0):
-            write(flat, columns[first + j] * MOMENT_COUNT, read(tile, j, _TILE))
+    (rows, width), flat = block.shape, table.reshape(-1)
+    lanes, start = np.zeros(_HIGH + _LANES), 0
+    while start < rows:
+        stop = min(start + PERIOD - (seen + start) % PERIOD, rows)
+        for first in range(0, width, _LANES):
+            count = min(_LANES, width - first)
+            for lane in range(uint64(count)):
+                m = read(flat, columns[uint64(first) + lane] * MOMENT_COUNT)
+                factor, limit, _ = scaling(m)
+                for part, value in enumerate((m.centre, factor, limit, m.first, m.second)):
+                    lanes[uint64(part * _LANES) + lane] = value
+            lanes[_LIMIT + count : _LIMIT + _LANES] = 0  # these lanes read the next row
+            swept = (stop - 1) * width + first + _LANES <= block.size
+            if swept:
+                _sweep(block, start, stop, first, lanes, out)
+            for lane in range(count if learning or not swept else 0):
+                column = uint64(first + lane)
+                m = read(flat, columns[column] * MOMENT_COUNT)
+                is_plain, after = _after_sweep(m, lanes, lane, stop - start)
+                if swept and is_plain:
+                    m = settle(after, 0.0) if is_due(after, seen + stop) else after
+                elif learning:
+                    for row in range(uint64(start), uint64(stop)):
+                        out[row, column], m = learn(m, float64(block[row, column]), seen + int64(row) + 1)
+                else:
+                    for row in range(uint64(start), uint64(stop)):
+                        out[row, column] = deviations(m, scaling(m), float64(block[row, column]))
+                    continue
+                write(flat, columns[column] * MOMENT_COUNT, m)
+        start = stop
 
 
 @kernel

@@ -7,7 +7,7 @@ from numba import int64, uint8, uint64
 
 from mixwell_core.examples import Strings
 from mixwell_core.features.alphabet import IGNORED, LETTER, MAX_GROWTH, SYMBOL, UNSPACED, Alphabet
-from mixwell_core.intrinsics import count_ones, nonzero_mask, store_positions
+from mixwell_core.intrinsics import count_ones, nonzero_mask, trailing_zeros
 from mixwell_core.jit import inlined, kernel
 
 MALFORMED = ALL_VALID = -1
@@ -120,10 +120,11 @@ def _find_words(folded: np.ndarray, start: int, stop: int, edges: np.ndarray, fo
             letters &= (uint64(1) << uint64(stop - block)) - uint64(1)
         changes = letters ^ (letters << uint64(1) | inside)
         inside = letters >> uint64(63)
-        for part in range(0, 64, 16):
-            bits = changes >> uint64(part) & uint64(0xFFFF)
-            store_positions(edges, found, block + part, bits)
-            found += count_ones(bits)
+        at, found = uint64(found), found + int64(count_ones(changes))
+        while changes:  # eight at a time, so that the loop's length is easy to predict
+            for _ in range(8):
+                edges[at] = block + trailing_zeros(changes)
+                at, changes = at + uint64(1), changes & (changes - uint64(1))
     return found
 
 
