@@ -31,7 +31,10 @@ def pack(content: str, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
     header += b" " * (-len(header) % 8)
     parts = [np.frombuffer(_PREFIX.pack(_MAGIC, FORMAT, len(header)) + header, np.uint8)]
     for array in arrays.values():
-        parts += [np.ascontiguousarray(array).reshape(-1).view(np.uint8), np.zeros(-array.nbytes % 8, np.uint8)]
+        parts += [
+            np.ascontiguousarray(array).reshape(-1).view(np.uint8),
+            np.zeros(-array.nbytes % 8, np.uint8),
+        ]
     # NumPy fills the bytes, because `bytes.join` would hold the GIL, and so every prediction, while it copies.
     packed = io.BytesIO(bytes(sum(map(len, parts)) + _CHECKSUM.size))
     with packed.getbuffer() as whole, whole[: -_CHECKSUM.size] as body:

@@ -106,8 +106,7 @@ class Holdings:
     def hear(self, record: ModelRecord) -> Holding:
         holding = self.of(record.identity)
         if not holding.replica.ready or record.commit.version > holding.replica.commit.version:
-            with holding.pace.working():
-                holding.replica.hear(record.commit)
+            holding.pace.work(lambda: holding.replica.hear(record.commit))
         return holding
 
     def catch_up(self, record: ModelRecord) -> Holding:
@@ -140,8 +139,7 @@ class Holdings:
                     self.catch_up(record)
                     if version != holding.checkpoint_considered_at:
                         holding.checkpoint_considered_at = version
-                        with holding.pace.working():
-                            holding.replica.checkpoint_if_due()
+                        holding.pace.work(holding.replica.checkpoint_if_due)
 
     def sync_journals(self) -> None:
         for holding in self.all():

@@ -1,15 +1,17 @@
 """When a replica asks to be mixed."""
 
-import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import TypeVar
 
+from mixwell_core.priority import MIXING, behind_calls
 from mixwell_server.replica import Replica
 
 # After a mix, a worker waits this many times the processor time that it cost, which keeps mixing under 15%.
 _REST_FACTOR = 12
 _LEAST_REST_SECONDS = 0.1
 _ASK_AGAIN_SECONDS = 0.5
+Result = TypeVar("Result")
 
 
 class Pace:
@@ -24,11 +26,12 @@ class Pace:
         self._asked_at = -_ASK_AGAIN_SECONDS
         self._quiet_until = time.monotonic() + _LEAST_REST_SECONDS
 
-    @contextlib.contextmanager
-    def working(self) -> Iterator[None]:
+    @behind_calls(MIXING)
+    def work(self, step: Callable[[], Result]) -> Result:
+        """Do a step of a mix, and count its cost."""
         started = time.thread_time()
         try:
-            yield
+            return step()
         finally:
             cost = time.thread_time() - started
             self.spent_seconds += cost

@@ -51,8 +51,9 @@ class ReplicasService:
     def seal(self, request: SealRequest) -> Iterator[SealChunk]:
         holding = self._holdings.catch_up(request.model)
         holding.pace.begin_round()
-        with holding.pace.working():
-            position, changes = holding.replica.seal(request.model.commit, request.round)
+        position, changes = holding.pace.work(
+            lambda: holding.replica.seal(request.model.commit, request.round)
+        )
         about(log, model=request.model.identity.name, round=request.round).debug(
             "sealed %d bytes", len(changes)
         )
@@ -61,8 +62,8 @@ class ReplicasService:
     def stage(self, chunks: Iterator[StageChunk]) -> Empty:
         first, merge = arrays.join(chunks)
         holding = self._holdings.of(first.model.identity)
-        with holding.pace.working():
-            holding.replica.stage(first.model.commit, merge, is_loaded=not first.model.commit.positions)
+        commit = first.model.commit
+        holding.pace.work(lambda: holding.replica.stage(commit, merge, is_loaded=not commit.positions))
         return Empty()
 
     def apply(self, record: ModelRecord) -> Empty:

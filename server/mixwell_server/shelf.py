@@ -94,12 +94,7 @@ class FolderShelf(Shelf):
         )  # an earlier try may have got half-way
 
     def wants_checkpoint(self) -> bool:
-        """Once the merges outweigh it a few times, so that checkpoints cost less than the merges do."""
-        sizes = [path.stat().st_size for path in self._folder.glob("merge-*")]
-        base = self._checkpoint.stat().st_size if self._checkpoint.exists() else 0
-        return len(sizes) > _MOST_MERGES or (
-            len(sizes) > 4 and sum(sizes) > max(4 * base, _LEAST_MERGED_BYTES)
-        )
+        return is_checkpoint_due(self._folder)
 
     def checkpoint(self, base: Stored) -> None:
         _write(self._checkpoint, base)
@@ -111,6 +106,20 @@ class FolderShelf(Shelf):
 
     def _merge(self, version: int) -> Path:
         return self._folder / f"merge-{version:016x}"
+
+
+def is_checkpoint_due(folder: Path) -> bool:
+    """Once the merges outweigh it a few times, so that checkpoints cost less than the merges do."""
+    sizes = [_size(path) for path in folder.glob("merge-*")]
+    outweigh = sum(sizes) > max(4 * _size(folder / "checkpoint"), _LEAST_MERGED_BYTES)
+    return len(sizes) > _MOST_MERGES or (len(sizes) > 4 and outweigh)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
 
 
 def _write(path: Path, stored: Stored) -> None:

@@ -4,21 +4,27 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 
 class Crew:
-    def __init__(self, size: int) -> None:
-        self._size, self._started = size, 0
-        self._lock = threading.Lock()
-        self._tasks: queue.SimpleQueue[tuple[Future[None], Callable[[], None]] | None] = queue.SimpleQueue()
+    """Starts a thread, which first calls `on_start`, only when none is idle."""
 
-    def submit(self, function: Callable[[], None]) -> Future[None]:
+    def __init__(self, size: int, on_start: Callable[[], None] = lambda: None) -> None:
+        self._size, self._on_start = size, on_start
+        self._started = self._unfinished = 0
+        self._lock = threading.Lock()
+        self._tasks: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
+
+    def submit(self, function: Callable[[], Result]) -> Future[Result]:
         with self._lock:
-            if self._started < self._size:
+            self._unfinished += 1
+            if self._started < min(self._size, self._unfinished):
                 self._started += 1
                 threading.Thread(target=self._serve, name="mixwell-kernel", daemon=True).start()
-        future: Future[None] = Future()
+        future: Future[Result] = Future()
         self._tasks.put((future, function))
         return future
 
@@ -28,8 +34,10 @@ class Crew:
         self._tasks.put(None)
 
     def _serve(self) -> None:
+        self._on_start()
         while _carry_out(self._tasks.get()):
-            pass
+            with self._lock:
+                self._unfinished -= 1
         self._tasks.put(None)
 
 

@@ -74,7 +74,11 @@ class Layer:
         """A copy of what predictions read, which is all but the variances."""
         twin, (means, variances, stride) = copy.copy(self), self.weights
         twin.weights = Weights(means[: self.rows * stride + LANES].copy(), variances[:0], stride)
-        twin.seen, twin.moments, twin.tally = self.seen[: self.rows].copy(), self.moments.copy(), self.tally.copy()
+        twin.seen, twin.moments, twin.tally = (
+            self.seen[: self.rows].copy(),
+            self.moments.copy(),
+            self.tally.copy(),
+        )
         return twin
 
     def table(self, flat: np.ndarray) -> np.ndarray:
