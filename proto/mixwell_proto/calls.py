@@ -14,9 +14,9 @@ from typing import Any, Protocol
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message_factory import GetMessageClass
 
 from mixwell_core.errors import Unavailable
+from mixwell_proto import wire
 from mixwell_proto.channels import Access
 from mixwell_proto.errors import from_rpc_error
 
@@ -25,6 +25,7 @@ ROUTE, FIRST_BATCH = "mixwell-route", "mixwell-first-batch"
 Metadata = tuple[tuple[str, str], ...]
 
 
+@functools.cache
 def python_name(method: MethodDescriptor) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower()
 
@@ -64,8 +65,9 @@ class DirectLink:
 
     def __init__(self, services: Mapping[ServiceDescriptor, object]) -> None:
         self._services = services
+        self.stub = functools.cache(self._stub)
 
-    def stub(self, service: ServiceDescriptor) -> Stub:
+    def _stub(self, service: ServiceDescriptor) -> Stub:
         def make_call(method: MethodDescriptor) -> Callable[..., Any]:
             return lambda request, timeout=None: getattr(self._services[service], python_name(method))(
                 request
@@ -99,14 +101,7 @@ class GrpcLink:
         self._channel.close()
 
     def _make_call(self, method: MethodDescriptor, raw: bool) -> Callable[..., Any]:
-        codecs = (
-            ()
-            if raw
-            else (
-                GetMessageClass(method.input_type).SerializeToString,
-                GetMessageClass(method.output_type).FromString,
-            )
-        )
+        codecs = () if raw else (wire.serialiser(method.input_type), wire.parser(method.output_type))
         rpc = getattr(self._channel, shape_of(method))(path_of(method), *codecs)
 
         def call(request: Any, timeout: float = DEFAULT_SECONDS) -> Any:
