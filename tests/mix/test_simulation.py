@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 from mixwell.inputs import batches_of, targets
+from mixwell_cluster.threads import in_background
 from mixwell_core.errors import Error, Unavailable
 from mixwell_core.models import read_changes
+from mixwell_core.online.model import Model
 from mixwell_core.spec import Limits
 from mixwell_mix.round import Apply, Seal, Write, mix_round
 from mixwell_proto.v1.mixing_pb2 import ModelRecord, Round
@@ -222,3 +224,23 @@ def test_a_change_of_leader_at_every_step(moment, old_leader_goes_first):
         for _ in range(14):
             one_moment(leader)
     world.heal_and_check()
+
+
+def test_predictions_neither_wait_for_a_merge_nor_see_part_of_it(monkeypatch):
+    world = World(0)
+    for worker in world.replicas:
+        world.train(worker)
+    replica, apply, meanwhile = next(iter(world.replicas.values())), Model.apply, []
+
+    def answer():
+        return np.asarray(replica.predict(replica.prepare(PROBE), True))
+
+    def apply_and_ask(model, *changes):
+        apply(model, *changes)
+        if model is replica._model:
+            meanwhile.append(in_background(answer).result(30))
+
+    before, replica.predicted = answer(), PROBE.rows
+    monkeypatch.setattr(Model, "apply", apply_and_ask)
+    world.heal_and_check()
+    np.testing.assert_array_equal(meanwhile, [before])

@@ -106,3 +106,16 @@ def test_equal_labels_get_one_spelling():
     models = [train(new_model(), ["a"], [label]) for label in (1, 1.0, True)]
     mix(models)
     assert [[type(label) for label in model.facts().labels] for model in models] == [[int]] * 3
+
+
+@pytest.mark.parametrize("sample", [reviews, blobs])
+def test_a_snapshot_answers_as_before_whatever_a_merge_brings(sample):
+    models = [train(new_model(), *sample(40, 0)), train(new_model(), *sample(900, 1))]
+    train(models[1], [{"new": f"word{number}"} for number in range(3000)], ["new"] * 3000)
+    X = sample(50, 2)[0]
+    snapshot, before = models[0].snapshot(), scores(models[0], X)
+    facts = models[0].facts(with_fields=True)
+    mix(models)
+    assert scores(models[0], X).shape != before.shape
+    np.testing.assert_array_equal(scores(snapshot, X), before)
+    assert snapshot.facts(with_fields=True) == facts
