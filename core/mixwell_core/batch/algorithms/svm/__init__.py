@@ -22,7 +22,7 @@ from mixwell_core.batch.algorithms.svm.problems import (
     solve_in_turn,
     worst_gaps,
 )
-from mixwell_core.batch.algorithms.svm.scaling import standardised
+from mixwell_core.batch.algorithms.svm.scaling import centred, standardised, uncentred
 from mixwell_core.batch.blas import serial_blas
 from mixwell_core.batch.blocks import MAX_INDEX, Block, Csr, row_cuts, stored_entries
 from mixwell_core.batch.devices.choice import choose_devices
@@ -171,6 +171,7 @@ def svm(
     """`labels` and `columns` name the classes and the features, or the text, in the model file."""
     classes, linear, given = len(class_weights), options.kernel == "linear", x
     x, parts = standardised(run, x) if options.standardize else (x, {})
+    x, centre = centred(run, x, options)
     # In few dimensions a class seldom stands apart from all the rest; among words it does.
     paired = classes <= _PAIRED_BY_DEFAULT and not (linear and _has_many_features(x))
     multiclass = options.multiclass or ("ovo" if paired else "ovr")
@@ -198,6 +199,8 @@ def svm(
         "examples": x.shape[0],
     }
     parts |= {"signs": signs.astype(np.int32), **_machine(run, problems, solutions)}
+    if centre is not None:
+        parts |= uncentred(parts, centre)
     results = {}
     if given.weights:
         words = dict(run.fetch(given.weights))
