@@ -62,7 +62,4 @@ class Outpost(WorkerPlugin):
 def deposit(outpost: str, key: str, upload: Any) -> Place:
     """A Dask task: leave a copy of an upload with the worker that runs it."""
     blocks = get_worker().plugins[outpost].blocks
-    text, arrays = values.flatten(upload)
-    return blocks.receive(
-        Place(key=key), values.unflatten(text, list(map(blocks.worker.memory.copy, arrays)))
-    )
+    return blocks.receive(Place(key=key), values.copied(upload, blocks.worker.memory.copy))

@@ -212,3 +212,13 @@ def test_a_table_of_one_text_is_documents_and_other_text_is_named(mw, table):
     assert (mw.put(table({"body": texts})).get() != mw.put(texts).get()).nnz == 0
     with pytest.raises(mixwell.InvalidInput, match="the column 'body' holds text"):
         mw.put(table({"size": [1, 2, 3], "body": texts}))
+
+
+def test_a_deleted_matrix_is_freed_without_the_garbage_collector():
+    with mixwell.connect() as mw:
+        gc.disable()
+        try:
+            mw.put(np.ones((500, 500))).delete()
+            assert mw._transport.worker.blocks.worker.memory.used == 0
+        finally:
+            gc.enable()

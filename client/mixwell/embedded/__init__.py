@@ -171,8 +171,7 @@ class Embedded(Transport):
 
     def upload(self, place: Place, value: Any, *, lend: bool) -> Place:
         if not lend:
-            text, arrays = values.flatten(value)
-            value = values.unflatten(text, list(map(self.worker.blocks.worker.memory.copy, arrays)))
+            value = values.copied(value, self.worker.blocks.worker.memory.copy)
         return self.worker.blocks.receive(place, value)
 
     def download(self, request: DownloadRequest, empty: Allocate) -> Any:
