@@ -24,6 +24,10 @@ class Bulk:
         return getattr(Parcel(), field)
 
 
+def bulk(data: memoryview) -> Any:
+    return Bulk(data) if SHORTEST_BULK <= len(data) <= LONGEST_BULK else Parcel(data=bytes(data))
+
+
 def _prefix(length: int) -> bytes:
     return bytes([_DATA_TAG, length & 127 | 128, length >> 7 & 127 | 128, length >> 14])
 

@@ -150,7 +150,7 @@ class BlocksService(Blocks):
         """While draining: wait until a worker that stays has each block that could not be computed again."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
-            view = self._registry.view
+            view = self._registry.refresh(MATRICES)
             staying = {worker.id for worker in view.ready_workers}
             matrices = [
                 r.matrix for r in view.records(MATRICES, MatrixRecord).values() if not r.HasField("recipe")

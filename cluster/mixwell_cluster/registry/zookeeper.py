@@ -16,7 +16,7 @@ from kazoo.protocol.states import KazooState
 from kazoo.retry import KazooRetry
 
 from mixwell_cluster.registry import Deposed, Registry
-from mixwell_cluster.registry.view import JOBS, LEADER, MEMBERS, View, encode, path_to
+from mixwell_cluster.registry.view import JOBS, LEADER, MATRICES, MEMBERS, View, encode, path_to
 from mixwell_core.errors import Error, InvalidInput, Unauthenticated, Unavailable
 from mixwell_proto.channels import Access
 from mixwell_proto.v1.models_pb2 import Member
@@ -26,7 +26,7 @@ _CALL_SECONDS = 2.0
 _ROOT = "/mixwell"  # its data is the cluster's id, and its version is the term
 _EVERYTHING = ""
 # They change with every job, and only the leader, who writes them, needs them current. Others call `refresh`.
-_UNWATCHED = (f"{JOBS}/",)
+_UNWATCHED = f"{JOBS}/", f"{MATRICES}/"
 log = logging.getLogger(__name__)
 
 

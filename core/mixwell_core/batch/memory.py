@@ -9,6 +9,7 @@ import tempfile
 import weakref
 from collections import deque
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -84,7 +85,7 @@ class Memory:
     def free_disk(self) -> int:
         return shutil.disk_usage(self._folder).free
 
-    @property
+    @cached_property
     def disk(self) -> str:
         return f"{socket.gethostname()}:{self._folder.stat().st_dev}"
 

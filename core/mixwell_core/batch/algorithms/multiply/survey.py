@@ -73,7 +73,7 @@ class Survey:
             if self.sparse:
                 self.entries = sum(entries)
         else:
-            self._bounds = np.array(even_cuts(self.rows, 4096))
+            self._bounds = np.array(even_cuts(self.rows, min(max(self.rows, 1), 4096)))
             self._running = self._bounds * float(b.nnz)
             self.heaviest_row = b.nnz
         self.products = int(self._running[-1])
