@@ -15,6 +15,8 @@ from mixwell_core.errors import InvalidInput, LimitExceeded
 from tests.core.batch.matrices import as_array, matrices
 from tests.core.batch.resuming import interrupted_and_whole
 from tests.core.batch.running import run_job
+
+pytestmark = pytest.mark.usefixtures("every_device")
 from tests.shared_data import shared
 
 

@@ -14,6 +14,8 @@ from tests.core.batch.matrices import as_array, matrices
 from tests.core.batch.resuming import interrupted_and_whole
 from tests.core.batch.running import place, run_job
 
+pytestmark = pytest.mark.usefixtures("every_device")
+
 
 def google_matrix(links, damping=0.85, teleport=None):
     size = len(links)
