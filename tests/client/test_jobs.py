@@ -18,7 +18,8 @@ A, B = random_sparse(90, 70, 0.1), random_sparse(70, 50, 0.1, seed=1)
 
 def endless(mw, **options):
     """Minutes of work on a few megabytes."""
-    return mw.similarity(mw.generate(1_000_000, 2, dtype=np.float32), min_score=3, metric="dot", **options)
+    rows = mw.generate(1_000_000, 2, dtype=np.float32)
+    return mw.similarity(rows, min_score=3, metric="dot", device="cpu", **options)
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ from mixwell_core.errors import InvalidInput, LimitExceeded
 from tests.core.batch.matrices import as_array, matrices
 from tests.core.batch.resuming import interrupted_and_whole
 from tests.core.batch.running import run_job
+from tests.shared_data import shared
 
 pytestmark = pytest.mark.usefixtures("every_device")
-from tests.shared_data import shared
 
 
 def error_of(a, w, h):

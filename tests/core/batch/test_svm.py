@@ -19,9 +19,9 @@ from mixwell_core.errors import InvalidInput
 from tests.core.batch.matrices import as_array, matrices
 from tests.core.batch.resuming import interrupted_and_whole
 from tests.core.batch.running import run_job
+from tests.shared_data import shared
 
 pytestmark = pytest.mark.usefixtures("every_device")
-from tests.shared_data import shared
 
 SOLVERS = [
     {"kernel": "rbf"},

@@ -112,9 +112,7 @@ class KernelRows:
         columns, parameters = panel.transposed(), _parameters(function, dtype)
         for span, tile in self._tiles:
             here.check()
-            rows = card.form(
-                here, tile, ("with norms", dtype), partial(_Rows, card, tile, dtype)
-            )
+            rows = card.form(here, tile, ("with norms", dtype), partial(_Rows, card, tile, dtype))
             arguments = rows.times(columns), rows.norms, panel.norms, *parameters, weights, sums[span]
             launch(_add_sums, len(tile) * WARP, *arguments)
 
