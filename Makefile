@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 STUBS_TO ?= proto
+# Only the modules that get imported are compiled, at first use, so their bytecode must be kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint stubs check-stubs check-install check-compose soak bench
 

@@ -35,7 +35,7 @@ def run_process(*command, **variables):
     """Its standard output. GNU time gives the peak of memory; a child of ours would inherit our own peak."""
     done = subprocess.run(
         ["time", "--format=%M", *map(str, command)],
-        env=os.environ | variables,
+        env=os.environ | variables | {"PYTHONDONTWRITEBYTECODE": ""},  # compilation is left out
         capture_output=True,
         text=True,
     )

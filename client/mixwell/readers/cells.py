@@ -1,6 +1,5 @@
 """How the text of a column is read: as numbers, truth values, dates or text. The first block decides."""
 
-import contextlib
 import datetime
 import re
 import unicodedata
@@ -8,12 +7,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING_TEXTS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL", "\\N"])
 MISSING_NUMBERS = MISSING_TEXTS | {*"na nan NAN null Null None none <NA> NaT ? - .".split()}  # noqa: SIM905
 _SHORT_BYTES = 128
+_PROBED = 100  # values
+_COMMA_AS_POINT = bytes.maketrans(b",.", b".x")  # a point becomes a letter, which no number has
+_EVIDENT_FRACTION = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")
 _DAYS = "%Y/%m/%d|%d.%m.%Y|%d/%m/%Y|%m/%d/%Y|%d-%m-%Y|%m-%d-%Y|%d %b %Y|%d %B %Y|%d-%b-%Y|%b %d, %Y|%B %d, %Y"
 _DATE_FORMATS = [day + time for day in _DAYS.split("|") for time in ("", " %H:%M", " %H:%M:%S")]
 _WITH_UNIT = re.compile(r"-?([$€£¥])\s?-?\d[\d.,\s]*|-?\d[\d.,\s]*?(?:\s?([$€£¥%])|\s([^\W\d]{1,3}))")
@@ -21,6 +24,7 @@ _YEAR_AND_MORE = re.compile(r"^\d{4}[-/]\d|\w,?[-/. ]\w+,?[-/. ]\d{4}\b")
 _NUMERIC = re.compile(
     r"[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?|true|false", re.I
 )
+_WORDS = re.compile(r"(?=.{40})(?s:.*?)[^\W\d]{4}|(?!true$|false$|[-+]?(inf|infinity|nan)$)[^\d]*$", re.I)
 
 
 def looks_numeric(cell: str) -> bool:
@@ -43,6 +47,36 @@ def present(texts: pa.Array, missing: Collection[str]) -> pa.Array:
 
 def first_row(mask: pa.Array) -> int | None:
     return pc.index(mask, True).as_py() if mask.true_count else None
+
+
+def _cast(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """The first few are tried alone, because Arrow goes on after a failure, and slowly."""
+    try:
+        texts[:_PROBED].cast(kind)
+        return texts.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def as_floats(texts: pa.Array, decimal: str = ".") -> pa.Array | None:
+    """None unless each is a plain number, without a unit or marks between thousands."""
+    if decimal == "," and len(texts):
+        _, offsets, utf8 = (texts := pa.concat_arrays([texts])).buffers()
+        swapped = pa.py_buffer(utf8.to_pybytes().translate(_COMMA_AS_POINT))
+        texts = pa.Array.from_buffers(texts.type, len(texts), [texts.buffers()[0], offsets, swapped])
+    return _cast(texts, pa.float64())
+
+
+def evident_decimal(texts: pa.Array) -> str | None:
+    """The mark in one of the first values, where it cannot be one between thousands."""
+    found = (_EVIDENT_FRACTION.fullmatch(text or "") for text in texts[:_PROBED].to_pylist())
+    return next((fraction[1] for fraction in found if fraction), None)
+
+
+def are_words(texts: pa.Array) -> bool:
+    """Whether none of the first values could be a number, a truth value or a date."""
+    probe = texts.drop_null()[:_PROBED].to_pylist()
+    return all(_WORDS.match(unicodedata.normalize("NFKC", text[:200])) for text in probe)
 
 
 class Reading:
@@ -78,23 +112,16 @@ class Numbers(Reading):
         )
 
     def read(self, texts: pa.Array, missing: Collection[str]) -> pa.Array:
-        if self.decimal == "." and missing is MISSING_NUMBERS:
-            with contextlib.suppress(pa.ArrowInvalid):
-                return texts.cast(pa.float64())
+        if missing is MISSING_NUMBERS and (values := as_floats(texts, self.decimal)) is not None:
+            return values
         return super().read(texts, missing)
 
     def values(self, texts: pa.Array) -> pa.Array:
         if self.unit:
             texts = pc.utf8_trim_whitespace(pc.replace_substring(texts, self.unit, "", max_replacements=1))
         point, group = self.decimal, "," if self.decimal == "." else "."
-        with contextlib.suppress(pa.ArrowInvalid):
-            # Swapping a stray group mark for a letter makes the cast fail, as it should.
-            plain = (
-                texts
-                if point == "."
-                else pc.replace_substring(pc.replace_substring(texts, ".", "x"), ",", ".")
-            )
-            return plain.cast(pa.float64())
+        if (values := as_floats(texts, point)) is not None:
+            return values
         if not pc.all(pc.string_is_ascii(texts)).as_py():
             texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
         whole = rf"(\d+|[1-9]\d?\d?([{group} ']\d\d\d)+)"
@@ -123,6 +150,9 @@ class Dates(Reading):
         return f"date ({self.format})" if self.format else "date"
 
     def values(self, texts: pa.Array) -> pa.Array:
+        for kind in () if self.format else (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            if (moments := _cast(texts, kind)) is not None:
+                return pc.divide(moments.view(pa.int64()).cast(pa.float64(), safe=False), 1e6)
         encoded = texts.dictionary_encode()
         return pa.array(map(self.seconds, encoded.dictionary.to_pylist()), pa.float64()).take(encoded.indices)
 
@@ -140,7 +170,7 @@ class Dates(Reading):
 
 def _unit(texts: pa.Array) -> str:
     """The one that most of the first values have, if they have no other."""
-    probe = texts.drop_null()[:100].to_pylist()
+    probe = texts.drop_null()[:_PROBED].to_pylist()
     units = [found[found.lastindex or 0] for text in probe if (found := _WITH_UNIT.fullmatch(text))]
     return units[0] if 2 * len(units) > len(probe) and len(set(units)) == 1 else ""
 
@@ -160,9 +190,9 @@ def choose(texts: pa.Array, decimals: str, date_format: str | None, *, numeric: 
 
     `decimals` are the marks that the file may use; if its values fit both and differ, that is an error.
     """
-    if decimals == "." and not date_format and _are_plain_numbers(texts):
-        return Numbers(".") if numeric or not _has_codes(texts) else None
-    probe = texts.drop_null()[:100].to_pylist()
+    if decimals == "." and not date_format and as_floats(texts) is not None:
+        return Numbers(".") if numeric or not has_codes(texts) else None
+    probe = texts.drop_null()[:_PROBED].to_pylist()
     if date_format and 2 * sum(Dates(date_format).seconds(text) is not None for text in probe) > len(probe):
         return Dates(date_format)
     readings: list[Reading] = [*(Numbers(mark, _unit(texts)) for mark in decimals), Truths()]
@@ -181,7 +211,7 @@ def choose(texts: pa.Array, decimals: str, date_format: str | None, *, numeric: 
         odd = texts.filter(values.is_null()).drop_null().unique()
         if not _most(len(texts) - fewest, texts) or len(odd) > max(2, len(texts) // 20):
             return None
-        if isinstance(reading, Numbers) and _has_codes(texts):
+        if isinstance(reading, Numbers) and has_codes(texts):
             return None
     for other, other_values in best[1:]:
         if (row := first_row(pc.and_(pc.not_equal(values, other_values), pc.is_finite(values)))) is not None:
@@ -194,25 +224,24 @@ def choose(texts: pa.Array, decimals: str, date_format: str | None, *, numeric: 
     return reading
 
 
-def _are_plain_numbers(texts: pa.Array) -> bool:
-    try:
-        texts.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
-def _has_codes(texts: pa.Array) -> bool:
-    return pc.match_substring_regex(texts, r"^0\d+$").true_count > 0
+def has_codes(texts: pa.Array) -> bool:
+    """Such as 007. A look at each text's first two bytes spares most columns the search."""
+    _, offsets, utf8 = (texts := texts.cast(pa.string())).buffers()
+    starts = np.frombuffer(offsets, np.int32, len(texts), 4 * texts.offset)
+    octets = np.frombuffer(utf8, np.uint8)
+    second = octets.take(starts[octets.take(starts, mode="clip") == ord("0")] + 1, mode="clip")
+    return bool((second != ord(".")).any() and pc.match_substring_regex(texts, r"^0\d+$").true_count)
 
 
 def are_fractions(texts: pa.Array) -> bool:
     """Whether all are numbers, and some have a point. JSON's other strings are text, even if they are digits."""
-    return _are_plain_numbers(texts) and pc.match_substring(texts, ".").true_count > 0
+    return as_floats(texts) is not None and pc.match_substring(texts, ".").true_count > 0
 
 
 def composed(texts: pa.Array) -> pa.Array:
     """A short text is a category, a label or an id, which loose accents or no-break spaces must not make two."""
+    if np.frombuffer(texts.buffers()[2], np.uint8).max(initial=0) < 128:
+        return texts
     short = pc.less_equal(pc.binary_length(texts), _SHORT_BYTES).fill_null(False)
     if pc.all(pc.string_is_ascii(candidates := texts.filter(short)), min_count=0).as_py():
         return texts

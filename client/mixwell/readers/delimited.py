@@ -1,6 +1,6 @@
 """CSV, TSV and their kin as columns of text.
 
-DuckDB parses each block strictly. One that it refuses, or that may hold a comment or an empty row, is walked
+Arrow parses each block. One that it refuses, or that may hold a comment or an empty row, is walked
 record by record, which skips those lines and finds the place and cause of any fault.
 """
 
@@ -10,17 +10,20 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
-from mixwell.readers.cells import looks_numeric
-from mixwell.readers.dialect import COMMENT_MARKS, Dialect, Record, find_layout
-from mixwell.readers.rows import Rows, duckdb_on_bytes, literal
+from mixwell.readers.cells import MISSING_NUMBERS, looks_numeric
+from mixwell.readers.dialect import COMMENT_MARKS, Dialect, Record
+from mixwell.readers.layout import find_layout
+from mixwell.readers.rows import Rows, columns_of
 from mixwell.readers.source import MAX_RECORD_BYTES, Block, Source
 from mixwell_core.errors import InvalidInput
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")  # such as #DIV/0! or #NAME?
+# Arrow parses a piece at a time, fastest one that stays in the cache. Each column of each piece has a fixed cost.
+_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 1 << 19, 1 << 12
 
 
 class _Fault(Exception):
@@ -50,24 +53,24 @@ class Delimited:
 
     def tasks(self) -> Iterator[Callable[[], Rows]]:
         """Each parses one block, on any thread."""
-        dialect, line, unfinished = self.layout.dialect, self.layout.first_line, ""
+        dialect, line, unfinished = self.layout.dialect, self.layout.first_line, b""
         for block in self._source.blocks():
-            text = unfinished + dialect.tidied(block.text)
+            data = unfinished + dialect.tidied(block.data)
             if block.first_line == 1:
-                text = text.split("\n", line - 1)[-1]
-            end = dialect.end_of_records(text)
-            if len(text) - end > MAX_RECORD_BYTES:
-                end = len(text)  # a quote was left open, which the parser will report
+                data = data.split(b"\n", line - 1)[-1]
+            end = dialect.end_of_records(data)
+            if len(data) - end > MAX_RECORD_BYTES:
+                end = len(data)  # a quote was left open, which the parser will report
             if end:
-                yield partial(self._parse, Block(line, text[:end]))
-            unfinished = text[end:]
-            line = block.end_line - unfinished.count("\n")
+                yield partial(self._parse, Block(line, data[:end]))
+            unfinished = data[end:]
+            line = block.end_line - unfinished.count(b"\n")
         if unfinished:
             yield partial(self._parse, Block(line, unfinished))
 
     def _parse(self, block: Block) -> Rows:
         dialects = [self.layout.dialect]
-        if dialects[0].delimiter == "\t" and '"' in block.text:
+        if dialects[0].delimiter == "\t" and b'"' in block.data:
             # If each line is a whole row, then a quote that opens in one and closes in another is mere text.
             dialects.insert(0, replace(dialects[0], quoted=False))
         faults = []
@@ -84,19 +87,14 @@ class Delimited:
         raise self._source.error(f"line {furthest.line}", furthest.cause)
 
     def _in_bulk(self, dialect: Dialect, block: Block) -> Rows | None:
-        # DuckDB allows only one space before an opening quote.
-        if (
-            dialect.quoted
-            and '"' in block.text
-            and re.search(f'{re.escape(dialect.delimiter)}  +"[^"]', block.text)
-        ):
+        if (data := dialect.as_standard(block.data)) is None:
             return None
-        data, numbers = block.text.encode(), self._numbers
-        columns = self._columns(dialect, data, numbers)
+        block, numbers = block._replace(data=data), self._numbers
+        columns = self._columns(dialect, block, numbers)
         if columns is None and numbers:
-            columns = self._columns(dialect, data, frozenset())
+            columns = self._columns(dialect, block, frozenset())
             if columns is not None:
-                self._numbers = frozenset()  # this file spells its numbers in ways that DuckDB does not know
+                self._numbers = frozenset()  # this file spells its numbers in ways that Arrow does not know
         if columns is None or _has_blank_row(columns) or _may_have_comment(columns[0]):
             return None
         if self._may_repeat_header(columns):
@@ -108,24 +106,35 @@ class Delimited:
             self._untyped,
         )
 
-    def _columns(self, dialect: Dialect, data: bytes, numbers: Collection[str]) -> list[pa.Array] | None:
-        types = {f"c{at}": "DOUBLE" if name in numbers else "VARCHAR" for at, name in enumerate(self.names)}
-        texts = [column for column, kind in types.items() if kind == "VARCHAR"]
-        quote = '"' if dialect.quoted else ""
-        settings = (
-            f"columns = {types}, delim = {literal(dialect.delimiter)}, quote = '{quote}', escape = '{quote}', "
-            "new_line = '\\n', auto_detect = false, header = false, strict_mode = true, "
-            f"max_line_size = {len(data) + 16}, buffer_size = {len(data) + 32}"
-        )
-        if numbers:
-            settings += f", decimal_separator = '{self._decimal}', nullstr = ['', 'NA']"
-            settings += f", force_not_null = {texts}" if texts else ""
+    def _columns(self, dialect: Dialect, block: Block, numbers: Collection[str]) -> list[pa.Array] | None:
+        """Delimiters at the end of each line make further columns, which must be empty."""
+        width, has_quotes = len(self.names), dialect.quoted and b'"' in block.data
+        first = next(dialect.records(Block(1, block.data[: block.data.index(b"\n") + 1])))
+        kinds = [pa.float64() if name in numbers else pa.string() for name in self.names]
+        kinds += [pa.string()] * (len(first.cells or ()) - width)
+        names = list(map(str, range(len(kinds))))
         try:
-            with duckdb_on_bytes(data) as (database, path):
-                table = database.sql(f"FROM read_csv('{path}', {settings})").to_arrow_table()
-        except duckdb.Error:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(block.data),
+                pyarrow.csv.ReadOptions(
+                    use_threads=block.first_line == self.layout.first_line,  # later blocks run side by side
+                    block_size=max(_PIECE_BYTES, _PIECE_BYTES_A_COLUMN * width),
+                    column_names=names,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=dialect.delimiter, quote_char=has_quotes and '"', newlines_in_values=has_quotes
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict(zip(names, kinds, strict=True)),
+                    null_values=list(MISSING_NUMBERS),
+                    decimal_point=self._decimal,
+                ),
+            )
+        except pa.ArrowException:
             return None
-        return [column.combine_chunks() for column in table.columns]
+        columns = list(columns_of(table).values())
+        return None if any(map(_has_text, columns[width:])) else columns[:width] or None
 
     def _by_record(self, dialect: Dialect, block: Block) -> Rows:
         width, lines, rows, comments, headers = len(self.names), [], [], 0, 0
@@ -200,6 +209,10 @@ class Delimited:
             f"line {record.line}",
             f"{record.text.strip()[:60]!r} may be a comment or a row; say which with --comments or --no-comments",
         )
+
+
+def _has_text(column: pa.Array) -> bool:
+    return bool(pc.max(pc.binary_length(column)).as_py())
 
 
 def _has_blank_row(columns: list[pa.Array]) -> bool:

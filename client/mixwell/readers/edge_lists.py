@@ -11,13 +11,14 @@ import pyarrow.csv
 
 from mixwell.iterative import edges
 from mixwell.iterative.outcome import warn
-from mixwell.readers.dialect import find_layout
+from mixwell.readers.cells import first_row
+from mixwell.readers.layout import find_layout
 from mixwell.readers.options import ReadOptions
 from mixwell.readers.source import Source
 from mixwell_core.errors import InvalidInput
 
 _INTEGER = r"^(0|-?[1-9]\d*)$"  # not 007, which is a code and keeps its zeros
-_SAMPLE_CHARACTERS = 1 << 16
+_SAMPLE_BYTES = 1 << 16
 
 
 def first_id(path: Any) -> int | None:
@@ -35,7 +36,7 @@ def _header_names(source: Source, columns: edges.Columns) -> list[str]:
     if source.format != "csv":
         return []
     named = [name for name in (*(columns.ends or ()), columns.weight) if isinstance(name, str)]
-    for line in source.first_block().text[:_SAMPLE_CHARACTERS].lower().split("\n")[:20]:
+    for line in source.head(_SAMPLE_BYTES).lower().split("\n")[:20]:
         words = set(re.findall(r"\w+", line))
         named += [name for pair in edges.END_NAMES if set(pair) <= words for name in pair]
     return named
@@ -45,8 +46,8 @@ def _read_plain_numbers(source: Source, columns: edges.Columns) -> tuple[Any, An
     """Most large edge lists are nothing but numbers below their heading, which Arrow parses on all cores."""
     if source.format != "csv" or source.size is None or source.options.model_fields_set - {"header"}:
         return None
-    layout, sample = find_layout(source, _header_names(source, columns)), source.first_block().text
-    body = sample[:_SAMPLE_CHARACTERS].split("\n", layout.first_line - 1)[-1]
+    layout, sample = find_layout(source, _header_names(source, columns)), source.head(_SAMPLE_BYTES)
+    body = sample.split("\n", layout.first_line - 1)[-1]
     if (
         layout.width < 2
         or not re.fullmatch(r"[-\d.eE \t,;|\n]+", body)
@@ -72,7 +73,7 @@ def _read_plain_numbers(source: Source, columns: edges.Columns) -> tuple[Any, An
 
 
 def _as_integers(ends: list[Any]) -> list[Any]:
-    if all(pc.all(pc.match_substring_regex(end, _INTEGER)).as_py() for end in ends):
+    if all(pc.all(pc.match_substring_regex(end, _INTEGER)).as_py() for end in (ends[0][:100], *ends)):
         for kind in pa.int64(), pa.uint64():
             try:
                 return [end.cast(kind) for end in ends]
@@ -94,7 +95,7 @@ def _read_table(source: Source, columns: edges.Columns) -> tuple[Any, Any, Any]:
         for place, name in enumerate(chosen):
             column = rows.columns[name]
             unusable = column.is_null() if place < 2 else pc.less(column, 0).fill_null(True)
-            if (row := pc.index(unusable, True).as_py()) >= 0:
+            if (row := first_row(unusable)) is not None:
                 cause = (
                     "a node is missing"
                     if place < 2

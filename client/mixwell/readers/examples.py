@@ -137,7 +137,7 @@ class ExampleFile:
     ) -> None:
         known = [name for name in (label, weight, *keep) if isinstance(name, str)]
         is_unlabelled = label is None and self._with_targets and self.source.format == "csv"
-        if is_unlabelled and (found := _WORD_AND_PAIRS.match(self.source.first_block().text)):
+        if is_unlabelled and (found := _WORD_AND_PAIRS.match(self.source.head())):
             raise InvalidInput(
                 f"{self.source.name} looks like svmlight, whose labels must be numbers, not {found[1]!r:.60}; "
                 "if it is a table, name its --label"
@@ -295,7 +295,7 @@ class ExampleFile:
 
         if self.source.format == "mtx":
             raise InvalidInput(f"{self.source.name} is a Matrix Market file, which has no labels")
-        for matrix, y, _ in svmlight_blocks(self.source, with_targets=self._with_targets):
+        for matrix, y in svmlight_blocks(self.source, with_targets=self._with_targets):
             if y is not None and not self._regression:
                 values, codes = np.unique(y, return_inverse=True)
                 y = self._matched(values.tolist(), codes)

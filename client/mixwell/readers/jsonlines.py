@@ -1,5 +1,6 @@
-"""JSON Lines as columns. DuckDB parses a block whose fields are flat and keep their types; `json` takes any other."""
+"""JSON Lines as columns. Arrow parses a block without lists whose fields keep their types; `json` takes any other."""
 
+import itertools
 import json
 import re
 from collections import Counter
@@ -7,21 +8,26 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
-import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
 
-from mixwell.readers.rows import Rows, duckdb_on_bytes, folded
+from mixwell.readers.rows import Rows, columns_of, folded
 from mixwell.readers.source import MAX_RECORD_BYTES, Block, Source
 from mixwell_core.errors import LimitExceeded
 
 # Bags of words have thousands of keys, and a column for each would be nearly all gaps.
 _MOST_COLUMNS = 200
-# DuckDB would also turn strings into dates and UUIDs, which changes their spelling.
-_STRINGS = "VARCHAR", "DATE", "TIME", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "UUID", '"NULL"'
-_READ_AS = dict.fromkeys(_STRINGS, "VARCHAR") | {kind: kind for kind in ("BIGINT", "DOUBLE", "BOOLEAN")}
-# Told a type, DuckDB would round 1.5 and take 2 for true. These are read wider and narrowed by Arrow, which refuses.
-_WIDENED = {"BIGINT": ("DOUBLE", pa.int64()), "BOOLEAN": ("VARCHAR", pa.bool_())}
+_SAMPLE_LINES = 64
+_PLAIN_TYPES: dict[frozenset[type], pa.DataType] = {
+    frozenset(): pa.null(),
+    frozenset([str]): pa.string(),
+    frozenset([bool]): pa.bool_(),
+    frozenset([int]): pa.int64(),
+    frozenset([float]): pa.float64(),
+    frozenset([int, float]): pa.float64(),
+}
 
 
 class JsonLines:
@@ -29,26 +35,26 @@ class JsonLines:
 
     def __init__(self, source: Source, known_names: Collection[str]) -> None:
         self._source = source
-        self._types: dict[str, str] = {}  # of the last block, which the next one probably shares
+        self._fields: pa.StructType | None = None  # of the last block, which the next one probably shares
         self._known = {folded(name) for name in known_names}
 
     def tasks(self) -> Iterator[Callable[[], Rows]]:
         """Each parses one block, on any thread."""
-        if self._source.first_block().text.lstrip().startswith("["):
+        if self._source.head().lstrip().startswith("["):
             yield partial(self._array, self._whole_text())
         for block in self._source.blocks():
             yield partial(self._parse, block)
 
     def _whole_text(self) -> str:
-        text = ""
+        data = bytearray()
         for block in self._source.blocks():
-            text += block.text
-            if len(text) > MAX_RECORD_BYTES:
+            data += block.data
+            if len(data) > MAX_RECORD_BYTES:
                 raise LimitExceeded(
                     f"{self._source.name} is one JSON array of more than {MAX_RECORD_BYTES >> 20} MiB; "
                     "write one object a line instead, as `jq -c '.[]'` does"
                 )
-        return text
+        return data.decode()
 
     def _array(self, text: str) -> Rows:
         return self._rows(self._decoded(text, 1), lambda row: f"record {row + 1}")
@@ -57,27 +63,35 @@ class JsonLines:
         return self._in_bulk(block) or self._by_line(block)
 
     def _in_bulk(self, block: Block) -> Rows | None:
-        try:
-            with duckdb_on_bytes(block.text.encode()) as (database, path):
-                columns = _as_before(database, path, self._types) if self._types else None
-                if columns is None:
-                    if (types := _flat_types(database, path, block.text)) is None:
-                        return None
-                    columns = _read(database, path, {name: _READ_AS[kind] for name, kind in types.items()})
-                    self._types = {} if '"NULL"' in types.values() else types
-        except duckdb.Error:
+        """Arrow is told the fields, or it would respell dates and make a column for each word of a bag."""
+        ends = np.flatnonzero(block.octets == ord("\n"))
+        starts = np.append(0, ends[:-1] + 1)
+        starts, ends = starts[starts < ends], ends[starts < ends]
+        columns = self._fields and _columns(block, self._fields)
+        if not columns:
+            step = len(starts) // _SAMPLE_LINES + 1
+            try:
+                sample = [
+                    json.loads(block.data[a:b]) for a, b in zip(starts[::step], ends[::step], strict=True)
+                ]
+            except (ValueError, RecursionError):
+                return None
+            if not (fields := _fields_of(sample)) or not (columns := _columns(block, fields)):
+                return None
+            self._fields = fields
+        if len(next(iter(columns.values()))) != len(starts):  # Arrow does not mind where lines end
             return None
-        count = len(next(iter(columns.values())))
-        return Rows(count, columns, lambda row: self._by_line(block).place(row))
+        return Rows(len(starts), columns, lambda row: self._by_line(block).place(row))
 
     def _by_line(self, block: Block) -> Rows:
         records, lines, comments = [], [], 0
-        for line, text in enumerate(block.text.split("\n"), block.first_line):
+        for line, text in enumerate(block.data.decode().split("\n"), block.first_line):
             if text.lstrip().startswith(("#", "//")):
                 comments += 1
             elif text.strip():
                 records.append(self._decoded(text, line))
                 lines.append(line)
+        self._fields = _fields_of(records)
         rows = self._rows(records, lambda row: f"line {lines[row]}")
         rows.skipped = +Counter(comment=comments)
         return rows
@@ -94,10 +108,12 @@ class JsonLines:
             ) from None
 
     def _rows(self, records: list[Any], place: Callable[[int], str]) -> Rows:
-        nested, counts = set[str](), Counter[str]()
         for row, record in enumerate(records):
             if not isinstance(record, dict):
                 raise self._source.error(place(row), f"{json.dumps(record):.60} is not a JSON object")
+        nested, counts = set[str](), Counter[str]()
+        for record in records:
+            _flatten(record)
             counts.update(record.keys())
             nested.update(key for key, value in record.items() if isinstance(value, dict | list))
         # A column is worth its gaps if it is asked for by name, or if one row in twenty fills it.
@@ -130,49 +146,62 @@ class JsonLines:
         return rows
 
 
-def _read(database: duckdb.DuckDBPyConnection, path: str, types: dict[str, str]) -> dict[str, pa.Array]:
-    table = database.read_json(
-        path, columns=types, format="newline_delimited", records="true"
-    ).to_arrow_table()
-    return {name: table[name].combine_chunks() for name in types}
+def _flatten(record: dict[str, Any]) -> None:
+    """Gives the fields of inner objects dotted names, in place, unless one of those is taken."""
+    objects = [key for key, value in record.items() if type(value) is dict]
+    for key in objects:
+        inner = {f"{key}.{name}": value for name, value in record[key].items()}
+        if record.keys().isdisjoint(inner):
+            del record[key]
+            record.update(inner)
+            objects += [name for name, value in inner.items() if type(value) is dict]
 
 
-def _flat_types(database: duckdb.DuckDBPyConnection, path: str, text: str) -> dict[str, str] | None:
-    """From every record of the block; None unless each field has one plain type."""
-    found = database.sql(
-        f"DESCRIBE FROM read_json('{path}', format = 'newline_delimited', records = true, sample_size = -1, "
-        f"maximum_depth = 2, map_inference_threshold = {_MOST_COLUMNS})"
-    ).fetchall()
-    types = {name: kind for name, kind, *_ in found}
-    # DuckDB renames an empty key, and one that differs from another only in case.
-    renamed = any(re.search(r"(_|^C)\d+$", name) and json.dumps(name) not in text for name in types)
-    return None if renamed or len(types) > _MOST_COLUMNS or not {*types.values()} <= {*_READ_AS} else types
+def _fields_of(records: list[Any]) -> pa.StructType | None:
+    """None unless they have few fields, and each has one plain type."""
+    found = _type_of(records, iter(range(_MOST_COLUMNS)))
+    return found if isinstance(found, pa.StructType) else None
 
 
-def _as_before(
-    database: duckdb.DuckDBPyConnection, path: str, types: dict[str, str]
-) -> dict[str, pa.Array] | None:
-    """The block's columns, if it brings no new key and nothing nested. This is thrice as fast as finding types."""
-    try:
-        shapes = database.sql(
-            f"SELECT DISTINCT json_keys(json) FROM read_ndjson_objects('{path}')"
-        ).fetchall()
-        if not all(keys and types.keys() >= {*keys} for (keys,) in shapes):
+def _type_of(values: list[Any], allowance: Iterator[int]) -> pa.DataType | None:
+    kinds = frozenset(map(type, values)) - {type(None)}
+    if kinds != {dict}:
+        return _PLAIN_TYPES.get(kinds)
+    objects, fields = list(filter(None, values)), {}
+    for key in dict.fromkeys(itertools.chain.from_iterable(objects)):
+        if next(allowance, None) is None or not key.isprintable():
             return None
-        wide = {
-            name: _WIDENED[kind][0] if kind in _WIDENED else _READ_AS[kind] for name, kind in types.items()
-        }
-        columns = _read(database, path, wide)
-        for name, kind in types.items():
-            if kind == "BIGINT" and (pc.max(pc.abs(columns[name])).as_py() or 0) >= 2**53:
-                return None
-            if kind in _WIDENED:
-                columns[name] = columns[name].cast(_WIDENED[kind][1])
-            elif (
-                kind in _STRINGS
-                and pc.any(pc.match_substring_regex(columns[name], r'^(\{["}]|\[[^ ]*\]$|\[["\[{])')).as_py()
-            ):
-                return None
-    except (duckdb.Error, pa.ArrowInvalid):
-        return None
-    return columns
+        fields[key] = _type_of([each.get(key) for each in objects], allowance)
+        if fields[key] is None:
+            return None
+    return pa.struct(fields)
+
+
+def _with_fractions(kind: pa.DataType) -> pa.DataType:
+    if isinstance(kind, pa.StructType):
+        return pa.struct({field.name: _with_fractions(field.type) for field in kind})
+    return pa.float64() if kind == pa.int64() else kind
+
+
+def _columns(block: Block, fields: pa.StructType) -> dict[str, pa.Array] | None:
+    """None if a record does not fit. A field that had whole numbers so far may now have fractions."""
+    for kind in dict.fromkeys([fields, _with_fractions(fields)]):
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(block.data),
+                pyarrow.json.ReadOptions(use_threads=block.first_line == 1),  # later blocks run side by side
+                pyarrow.json.ParseOptions(explicit_schema=pa.schema(kind), unexpected_field_behavior="error"),
+            )
+            table.validate(full=True)  # an escape may be half of a character
+        except pa.ArrowException:
+            continue
+        columns = columns_of(table)
+        return None if any(map(_is_inexact, columns.values())) else columns
+    return None
+
+
+def _is_inexact(column: pa.Array) -> bool:
+    """Whether a whole number may have been rounded, or a name that is taken has kept an object in one column."""
+    if column.type == pa.float64():
+        return any(abs(bound or 0) >= 2**53 for bound in pc.min_max(column).as_py().values())
+    return bool(pa.types.is_nested(column.type))

@@ -23,6 +23,7 @@ from mixwell_core.errors import Error, InvalidInput
 
 LAYOUTS = ("elements", "dense", "documents")
 _SHAPE = re.compile(r"^\W*#\s*shape\W+(\d{1,10})\D+(\d{1,10})\W*$", re.MULTILINE | re.IGNORECASE)
+_JUDGED_CELLS = 30  # of a line, to tell prose from numbers
 _ROLES = ("row", "i"), ("column", "col", "j"), ("value", "val", "data", "v", "score")
 
 
@@ -81,7 +82,7 @@ def _read_numpy(path: str) -> Any:
 class _Bytes(io.RawIOBase):
     def __init__(self, source: Source) -> None:
         self._blocks = (
-            block.text.lstrip() if block.first_line == 1 else block.text for block in source.blocks()
+            block.data.lstrip() if block.first_line == 1 else block.data for block in source.blocks()
         )
         self._rest = memoryview(b"")
 
@@ -89,7 +90,7 @@ class _Bytes(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._blocks, "").encode())
+        self._rest = self._rest or memoryview(next(self._blocks, b""))
         count = min(len(buffer), len(self._rest))
         buffer[:count], self._rest = self._rest[:count], self._rest[count:]
         return count
@@ -100,23 +101,30 @@ def _is_prose(source: Source, lines: list[str]) -> bool:
     options = source.options
     if {".csv", ".tsv"} & {*Path(source.name.lower()).suffixes[-2:]} or options.delimiter or options.header:
         return False
-    cells = [re.split(r"[\s,;|\"]+", line.strip(' \t",;|')) for line in lines]
+    cells = [re.split(r"[\s,;|\"]+", line.strip(' \t",;|'), maxsplit=_JUDGED_CELLS) for line in lines]
     numeric = [2 * sum(map(looks_numeric, row)) > len(row) for row in cells if row != [""]]
     return 2 * sum(numeric) < len(numeric)
+
+
+def _documents(source: Source) -> list[str]:
+    """An empty line keeps its row, so that rows and lines agree; those at the end are no documents."""
+    lines = [line for block in source.blocks() for line in block.data.decode().split("\n")[:-1]]
+    while not lines[-1].strip():
+        lines.pop()
+    return lines
 
 
 def _read_text(source: Source, layout: str | None, column: str | None) -> Any:
     shape = None
     if source.format == "csv":
-        top = source.first_block().text[: 1 << 18].split("\n", 200)[:200]
+        top = source.head().split("\n", 200)[:200]
         lines = [line for line in top if line.strip() and not line.lstrip('" ').startswith("#")]
         if declared := _SHAPE.search("\n".join(top)):
             shape = int(declared[1]), int(declared[2])
             if not any(character.isdigit() for line in lines for character in line):
                 return Elements(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), shape)
         elif column is None and layout in (None, "documents") and _is_prose(source, lines):
-            # An empty line keeps its row, so that rows and lines agree; those at the end are no documents.
-            return "".join(block.text for block in source.blocks()).rstrip().split("\n")
+            return _documents(source)
     table = Table(source, [column or "text"])
     names = [name for name in table.names if not table.is_ignored(name)]
     text = table.column(column, "--column") if column else None
@@ -133,7 +141,8 @@ def _read_text(source: Source, layout: str | None, column: str | None) -> Any:
 
 
 def _numbers(table: Table, names: list[str]) -> Iterator[tuple[Rows, list[np.ndarray]]]:
-    for rows in table.read(lambda name: "ignored" if name in table.names and name not in names else None):
+    left_out = {*table.names} - {*names}
+    for rows in table.read(lambda name: "ignored" if name in left_out else None):
         if extra := rows.columns.keys() - names | {name for fields in rows.extras or () for name in fields}:
             raise InvalidInput(f"{table.source.name}: the field {min(extra)!r} is no column of numbers")
         for name in names:

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import duckdb
 import pyarrow as pa
 
-from mixwell.readers.rows import Rows, duckdb_on
+from mixwell.readers.rows import Rows, columns_of
 from mixwell.readers.source import BLOCK_BYTES, Source
 from mixwell_core.errors import InvalidInput
 
@@ -19,20 +18,23 @@ class Parquet:
         self.fraction_read = 0.0
 
     def tasks(self) -> Iterator[Callable[[], Rows]]:
+        from pyarrow.parquet import ParquetFile  # slow to import
+
         try:
-            with duckdb_on(self._source.seekable()) as (database, path):
-                [(total,)] = database.sql(f"SELECT count(*) FROM read_parquet('{path}')").fetchall()
-                [(size,)] = database.sql(
-                    f"SELECT sum(total_uncompressed_size) FROM parquet_metadata('{path}')"
-                ).fetchall()
-                relation = database.sql(f"FROM read_parquet('{path}')")
-                row_bytes = (size or 0) // max(total, 1) + 8 * len(relation.columns)
-                start = 0
-                for batch in relation.to_arrow_reader(max(BLOCK_BYTES // row_bytes, 1)):
-                    yield partial(_rows, batch, start)
-                    start += batch.num_rows
-                    self.fraction_read = start / total
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            # With a buffer, a large row group is not read whole.
+            file = ParquetFile(self._source.seekable(), buffer_size=1 << 18, pre_buffer=False)
+            names, about = file.schema_arrow.names, file.metadata
+            if len({*names}) < len(names):
+                raise InvalidInput(
+                    f"{self._source.name} names {max(names, key=names.count)!r} more than once"
+                )
+            size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+            row_bytes, start = size // max(about.num_rows, 1) + 8 * about.num_columns, 0
+            for batch in file.iter_batches(max(BLOCK_BYTES * (1 + len(names) // 256) // row_bytes, 1)):
+                yield partial(_rows, batch, start)
+                start += batch.num_rows
+                self.fraction_read = start / about.num_rows
+        except (pa.ArrowException, OSError) as error:
             cause = str(error).partition("\n")[0]
             raise InvalidInput(
                 f"{self._source.name} is a damaged or unfinished Parquet file ({cause})"
@@ -40,6 +42,16 @@ class Parquet:
 
 
 def _rows(batch: pa.RecordBatch, start: int) -> Rows:
-    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    columns = {name: _plain(column) for name, column in columns_of(pa.table(batch)).items()}
     columns.pop("__index_level_0__", None)  # pandas's row numbers
     return Rows(batch.num_rows, columns, lambda row: f"row {start + row + 1}")
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    """In a type that Arrow's functions take."""
+    if column.type == pa.uuid():
+        return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+    if isinstance(column, pa.ExtensionArray):
+        return _plain(column.storage)
+    wider = {pa.string_view(): pa.string(), pa.float16(): pa.float32()}
+    return column.cast(wider[column.type]) if column.type in wider else column

@@ -1,18 +1,21 @@
-"""What every table format's parser gives, and their use of DuckDB."""
+"""What every table format's parser gives, and how its blocks are parsed side by side."""
 
-import contextlib
+import collections
 import functools
-import tempfile
+import os
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any, TypeVar
 
-import duckdb
 import pyarrow as pa
 
-from mixwell_core.errors import StorageFailure
+from mixwell.readers.source import Source
+
+Result = TypeVar("Result")
+_THREADS = min(os.cpu_count() or 1, 4)
 
 
 @dataclass
@@ -21,51 +24,45 @@ class Rows:
     columns: dict[str, pa.Array]
     place: Callable[[int], str]  # of a row, such as "line 12". It may be slow, and is for errors
     untyped: Collection[str] = ()  # the columns whose text may spell numbers or dates
-    # JSON fields that fit no column, because they nest or because there are too many.
+    # JSON fields that fit no column, because they are lists or because there are too many.
     extras: list[dict[str, Any]] | None = None
     skipped: Counter[str] = field(default_factory=Counter)  # lines, by what they were
     raw: dict[str, pa.Array] = field(default_factory=dict)  # once `columns` are typed, as they were before
 
 
+@functools.lru_cache(1 << 16)
 def folded(name: str) -> str:
     """Column names that are equal in this form are taken for each other."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-@functools.cache
-def _database() -> duckdb.DuckDBPyConnection:
-    # Our own threads each parse a block. Nothing is downloaded, and nothing spills into the user's folder.
-    return duckdb.connect(
-        config={
-            "threads": 1,
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "enable_external_file_cache": False,
-            "temp_directory": "",
-        }
-    )
+def columns_of(table: pa.Table) -> dict[str, pa.Array]:
+    """Each in one piece. A field within a field gets a dotted name, as it does in a record."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        flat = table.flatten()
+        if len({*flat.schema.names}) < flat.num_columns:
+            break
+        table = flat
+    batches = table.combine_chunks().to_batches()
+    return dict(zip(table.schema.names, batches[0].columns, strict=True)) if batches else {}
 
 
-@contextlib.contextmanager
-def duckdb_on(file: IO[bytes]) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
-    """A connection, and the file's name for it. DuckDB would take a user's own path as a pattern or a URL."""
-    with _database().cursor() as connection:
-        connection.execute("SET enable_progress_bar = false")
-        yield connection, f"/dev/fd/{file.fileno()}"
-
-
-@contextlib.contextmanager
-def duckdb_on_bytes(data: bytes) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
-    try:
-        with tempfile.TemporaryFile() as file:  # it has no name, so not even a kill leaves it behind
-            file.write(data)
-            file.seek(0)
-            with duckdb_on(file) as opened:
-                yield opened
-    except OSError as error:
-        raise StorageFailure(f"cannot write a temporary file: {error.strerror}") from None
-
-
-def literal(text: str) -> str:
-    """As SQL. Bound parameters would make DuckDB import pandas, which takes longer than most files."""
-    return "'" + text.replace("'", "''") + "'"
+def in_parallel(tasks: Iterable[Callable[[], Result]], source: Source) -> Iterator[Result]:
+    """The tasks' results in order, with a few more under way. A failure of `tasks` also keeps its place."""
+    if source.size is None:  # reading ahead of a pipe that pauses would hold back rows that have arrived
+        yield from (task() for task in tasks)
+        return
+    waiting: collections.deque[Future[Result]] = collections.deque()
+    tasks = iter(tasks)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        while True:
+            try:
+                waiting.append(pool.submit(next(tasks)))
+            except Exception as end:
+                while waiting:
+                    yield waiting.popleft().result()
+                if isinstance(end, StopIteration):
+                    return
+                raise
+            if len(waiting) > _THREADS:
+                yield waiting.popleft().result()

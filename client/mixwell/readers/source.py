@@ -1,9 +1,8 @@
-"""A file or standard input, unzipped, as blocks of whole lines."""
+"""A file or standard input, unzipped, as blocks of whole lines in UTF-8."""
 
 import codecs
 import contextlib
 import gzip
-import io
 import itertools
 import os
 import re
@@ -14,6 +13,9 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
 
 from mixwell.readers.options import Format, ReadOptions
 from mixwell_core.errors import InvalidInput, LimitExceeded, NotFound
@@ -33,14 +35,18 @@ _NOT_READ = {
 }
 _SUFFIXES: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".tsv": "csv"}
 _SVMLIGHT_LINE = re.compile(r"[ \t]*[-+.,\deE]*([ \t]+qid:\d+)?([ \t]+\d+:\S+)*[ \t]*")
-_UTF_16 = re.compile(r"(\x00)?(?:[^\x00]\x00){3}")  # without a byte-order mark, and read as UTF-8
+_UTF_16 = re.compile(rb"(\x00)?(?:[^\x00]\x00){3}")  # without a byte-order mark, and read as UTF-8
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?")
 
 
 class Block(NamedTuple):
     first_line: int  # counted from 1
-    text: str  # ends in a line feed
+    data: bytes  # valid UTF-8 that ends in a line feed, and has no carriage return
     end_line: int = 0  # of a block straight from a source: where the next one starts
+
+    @property
+    def octets(self) -> np.ndarray:
+        return np.frombuffer(self.data, np.uint8)
 
 
 class Source:
@@ -61,7 +67,7 @@ class Source:
             with self._reading():
                 is_zipped = self._file.peek(2).startswith(b"\x1f\x8b")
                 self._bytes = gzip.GzipFile(fileobj=self._file) if is_zipped else self._file
-                self._blocks = self._decoded()
+                self._blocks = self._whole_lines()
                 self.format = self.options.format or self._format(self._bytes.peek(8))
         except BaseException:
             self.close()
@@ -85,13 +91,13 @@ class Source:
     def blocks(self) -> Iterator[Block]:
         return self._blocks
 
-    def first_block(self) -> Block:
-        """It stays to be read."""
+    def head(self, size: int = 1 << 18) -> str:
+        """The text of the first block's first bytes. It stays to be read."""
         first = next(self._blocks, None)
         if first is None:
             raise InvalidInput(f"{self.name} is empty")
         self._blocks = itertools.chain([first], self._blocks)
-        return first
+        return first.data[:size].decode(errors="ignore")  # the cut may split a character
 
     def seekable(self) -> IO[bytes]:
         """The unzipped bytes, for a format that is not read in order."""
@@ -119,7 +125,7 @@ class Source:
         for start, what in _NOT_READ.items():
             if magic.startswith(start):
                 raise InvalidInput(f"{self.name} is {what}")
-        text = self.first_block().text[: 1 << 18]
+        text = self.head()
         if text.lstrip()[:14].lower() == "%%matrixmarket":
             return "mtx"
         lines = [line for line in text.split("\n", 100)[:-1] if line.strip()] or [text]
@@ -153,39 +159,67 @@ class Source:
                     break
             return bytes(data), False
 
-    def _decoded(self) -> Iterator[Block]:
+    def _transcoder(self) -> codecs.IncrementalDecoder | None:
+        """None for UTF-8, which needs none."""
         encoding = self.options.encoding
         try:
             "".encode(encoding)
         except LookupError:
             raise InvalidInput(f"--encoding {encoding!r} is not a known text encoding") from None
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
-        line, unfinished = 1, ""
-        while True:
-            data, is_last = self._read(line)
-            try:
-                text = unfinished + decoder.decode(data, final=is_last)
-            except UnicodeError as error:
-                if isinstance(error, UnicodeDecodeError):
-                    line += error.object[: error.start].decode(encoding, "ignore").count("\n")
-                raise self.error(
-                    f"line {line}",
-                    f"the text is not {encoding.upper()}; name its encoding with --encoding, such as cp1252 or utf-16",
-                ) from None
-            if line == 1:
-                text = text.removeprefix("\ufeff")
-                if wide := _UTF_16.match(text):
-                    name = "utf-16-be" if wide[1] else "utf-16-le"
-                    raise self.error("line 1", f"the text seems to be UTF-16; say --encoding {name}")
-            if is_last:
-                if text:
-                    yield Block(line, text := text.removesuffix("\n") + "\n", line + text.count("\n"))
-                return
-            end = text.rfind("\n") + 1
-            text, unfinished = text[:end], text[end:]
-            if len(unfinished) > MAX_RECORD_BYTES:
-                raise LimitExceeded(
-                    f"{self.name}, line {line}: a line may have {MAX_RECORD_BYTES >> 20} MiB at most"
-                )
-            if text:
-                yield Block(line, text, line := line + text.count("\n"))
+        return None if codecs.lookup(encoding).name == "utf-8" else codecs.getincrementaldecoder(encoding)()
+
+    def _whole_lines(self) -> Iterator[Block]:
+        transcoder, line, unfinished, is_last = self._transcoder(), 1, b"", False
+        try:
+            while not is_last:
+                data, is_last = self._read(line)
+                if transcoder:
+                    data = transcoder.decode(data, final=is_last).encode()
+                data, unfinished = _cut_after_lines(unfinished, data, is_last)
+                if line == 1:
+                    data = self._without_mark(data)
+                if len(unfinished) > MAX_RECORD_BYTES:
+                    raise LimitExceeded(
+                        f"{self.name}, line {line}: a line may have {MAX_RECORD_BYTES >> 20} MiB at most"
+                    )
+                if data:
+                    _check_utf8(data)
+                    yield Block(line, data, line := line + _count_lines(data))
+        except UnicodeError as error:
+            encoding = self.options.encoding
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object[: error.start].decode(encoding, "ignore").count("\n")
+            raise self.error(
+                f"line {line}",
+                f"the text is not {encoding.upper()}; name its encoding with --encoding, such as cp1252 or utf-16",
+            ) from None
+
+    def _without_mark(self, start: bytes) -> bytes:
+        if wide := _UTF_16.match(start):
+            name = "utf-16-be" if wide[1] else "utf-16-le"
+            raise self.error("line 1", f"the text seems to be UTF-16; say --encoding {name}")
+        return start.removeprefix(codecs.BOM_UTF8)
+
+
+def _cut_after_lines(unfinished: bytes, more: bytes, is_last: bool) -> tuple[bytes, bytes]:
+    """The lines that are now whole, each ended by a line feed, and the rest."""
+    # A carriage return at the very end may be half of a line's end.
+    end = len(more) if is_last else more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1
+    if not (end or is_last):
+        return b"", unfinished + more
+    lines = unfinished + memoryview(more)[:end]
+    if b"\r" in lines:
+        lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return lines + b"\n" if lines and not lines.endswith(b"\n") else lines, more[end:]
+
+
+def _count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # `data.count` is slower
+
+
+def _check_utf8(data: bytes) -> None:
+    bounds = np.array([0, len(data)], np.int64)
+    try:
+        pa.LargeStringArray.from_buffers(1, pa.py_buffer(bounds), pa.py_buffer(data)).validate(full=True)
+    except pa.ArrowInvalid:
+        data.decode()  # which is slower, but says where

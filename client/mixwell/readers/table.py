@@ -1,13 +1,12 @@
 """Any table as typed columns, a block at a time. No row is dropped and no column changes its type unannounced."""
 
-import collections
 import contextlib
+import functools
 import itertools
-import os
+import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Literal, TypeVar
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,14 +16,12 @@ from mixwell.readers.cells import Misfit, Reading
 from mixwell.readers.delimited import Delimited
 from mixwell.readers.jsonlines import JsonLines
 from mixwell.readers.parquet import Parquet
-from mixwell.readers.rows import Rows, folded
+from mixwell.readers.rows import Rows, folded, in_parallel
 from mixwell.readers.source import Source
 from mixwell_core.errors import InvalidInput
 
 # "as is" keeps a typed format's values, and only trims text.
 Kind = Literal["number", "text", "as is", "ignored"]
-Result = TypeVar("Result")
-_THREADS = min(os.cpu_count() or 1, 4)
 
 
 def find_name(wanted: str, names: Collection[str]) -> str | None:
@@ -63,6 +60,9 @@ class Table:
         self._readings: dict[str, Reading | None] = {}
         if isinstance(self._parser, Delimited):
             self.skipped += Counter(title=self._parser.layout.titles, comment=self._parser.layout.comments)
+        self._has_semicolons = (
+            isinstance(self._parser, Delimited) and self._parser.layout.dialect.delimiter == ";"
+        )
         self._tasks = self._parser.tasks()
         for task in self._tasks:
             self._first = task()
@@ -107,7 +107,7 @@ class Table:
         A column's kind is what the options say, else what `kind_of` says, else what its first values suggest.
         The `spelt` columns are also in each block's `raw`, as the file has them.
         """
-        first = self._first
+        first, kind_of = self._first, functools.cache(kind_of)
         del self._first
         for rows in itertools.chain([first], self._parsed_ahead(spelt)):
             self.skipped += rows.skipped
@@ -145,8 +145,7 @@ class Table:
             self._parser.expect_numbers(
                 [name for name in marks if marks[name] == mark and name not in spelt], mark
             )
-        # Reading ahead of a pipe that pauses would hold back rows that have arrived.
-        yield from in_parallel(self._tasks, _THREADS if self.source.size is not None else 0)
+        yield from in_parallel(self._tasks, self.source)
 
     def _check_total(self, rows: Rows) -> None:
         """A spreadsheet's last row may be its sums."""
@@ -179,12 +178,8 @@ class Table:
         def decimals(texts: pa.Array) -> str:
             if self._options.decimal:
                 return self._options.decimal
-            if not pc.match_substring(texts, ",").true_count:
-                delimiter = (
-                    self._parser.layout.dialect.delimiter if isinstance(self._parser, Delimited) else ","
-                )
-                if delimiter != ";":
-                    return "."
+            if not self._has_semicolons and not pc.match_substring(texts, ",").true_count:
+                return "."
             if len(own := marks_of(texts)) < 2:
                 return own.pop() if own else "."
             if not evidence:
@@ -200,6 +195,16 @@ class Table:
             )
 
         return decimals
+
+    def _evident_numbers(self, texts: pa.Array) -> tuple[cells.Numbers, pa.Array] | None:
+        """Most columns of numbers need no trial of other readings."""
+        options = self._options
+        if options.missing is not None or options.date_format:
+            return None
+        mark = options.decimal or (cells.evident_decimal(texts) if self._has_semicolons else ".")
+        if mark and (values := cells.as_floats(texts, mark)) is not None and not cells.has_codes(texts):
+            return None if math.isnan(values[0].as_py() or 0) else (cells.Numbers(mark), values)
+        return None
 
     def _typed(
         self,
@@ -235,6 +240,9 @@ class Table:
             return text()
         if kind == "as is":
             return text() if is_text else column
+        if untyped and is_text and name not in self._readings and (found := self._evident_numbers(column)):
+            self._readings[name], column = found
+            self.treatment[name], is_text = str(found[0]), False
         if is_text and name not in self._readings:
             texts = cells.present(column, missing_numbers)
             if texts.null_count == len(texts):
@@ -242,8 +250,8 @@ class Table:
                 return pa.nulls(len(column), pa.float64())
             self._readings[name] = (
                 cells.choose(texts, decimals(texts), self._options.date_format, numeric=kind == "number")
-                if untyped
-                or kind == "number"
+                if kind == "number"
+                or (untyped and (self._options.date_format or not cells.are_words(texts)))
                 or (self.source.format == "jsonl" and cells.are_fractions(texts))
                 else None
             )
@@ -262,24 +270,3 @@ class Table:
         if pa.types.is_floating(column.type) and (row := cells.first_row(pc.is_inf(column))) is not None:
             raise Misfit(row, "the value is infinite")
         return column
-
-
-def in_parallel(tasks: Iterable[Callable[[], Result]], ahead: int) -> Iterator[Result]:
-    """The tasks' results in order, with up to `ahead` more under way. A failure of `tasks` also keeps its place."""
-    if not ahead:
-        yield from (task() for task in tasks)
-        return
-    waiting: collections.deque[Future[Result]] = collections.deque()
-    tasks = iter(tasks)
-    with ThreadPoolExecutor(ahead) as pool:
-        while True:
-            try:
-                waiting.append(pool.submit(next(tasks)))
-            except Exception as end:
-                while waiting:
-                    yield waiting.popleft().result()
-                if isinstance(end, StopIteration):
-                    return
-                raise
-            if len(waiting) > ahead:
-                yield waiting.popleft().result()
