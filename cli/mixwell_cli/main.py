@@ -10,6 +10,7 @@ import typer
 
 from mixwell_cli import admin, batch, daemons, demo, iterative, learning
 from mixwell_cli.output import note
+from mixwell_cli.starting import start_quickly
 from mixwell_core.errors import Error
 
 app = typer.Typer(
@@ -23,6 +24,7 @@ for module in learning, batch, iterative, demo, daemons, admin:
 
 
 def run() -> None:
+    start_quickly()
     atexit.register(gc.freeze)  # a last search for garbage would only delay the exit
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # every fault that matters arrives as an error
     if isinstance(sys.stdout, io.TextIOWrapper):

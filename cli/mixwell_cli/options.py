@@ -2,11 +2,14 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
+
+from mixwell_cli.starting import note_compiling
 
 if TYPE_CHECKING:
     from mixwell import Connection
@@ -86,6 +89,8 @@ def _connection(
 ) -> "Connection":
     import mixwell
 
+    if sys.stderr.isatty():
+        note_compiling()
     return context.with_resource(
         mixwell.connect(at, token=token, tls_ca=tls_ca)
         if at

@@ -22,6 +22,7 @@ from mixwell_core.errors import InvalidInput, LimitExceeded, NotFound
 
 BLOCK_BYTES = 4 << 20
 MAX_RECORD_BYTES = 64 << 20
+_TAIL_BYTES = 1 << 16
 # A pipe that pauses ends its block early, once there are enough lines to tell the columns' types from.
 _PAUSE_SECONDS = 0.5
 _FEWEST_LINES = 1000
@@ -143,8 +144,14 @@ class Source:
     def _read(self, lines_so_far: int) -> tuple[bytes, bool]:
         """Some bytes, and whether they are the last."""
         with self._reading():
-            if self.size is not None or self._bytes is not self._file:
+            if self._bytes is not self._file:
                 return (whole := self._bytes.read(self.block_bytes)), len(whole) < self.block_bytes
+            if self.size is not None:
+                # Stopping at the end of a line spares the block a copy.
+                start = self.block_bytes - min(_TAIL_BYTES, self.block_bytes)
+                tail = os.pread(self._file.fileno(), self.block_bytes - start, self._file.tell() + start)
+                wanted = start + (tail.rfind(b"\n") + 1 or self.block_bytes - start)
+                return self._file.read(wanted), not self._file.peek(1)
             data = bytearray()
             while len(data) < self.block_bytes:
                 if not (more := self._file.read1(self.block_bytes - len(data))):
@@ -207,7 +214,7 @@ def _cut_after_lines(unfinished: bytes, more: bytes, is_last: bool) -> tuple[byt
     end = len(more) if is_last else more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1
     if not (end or is_last):
         return b"", unfinished + more
-    lines = unfinished + memoryview(more)[:end]
+    lines = unfinished + more[:end]
     if b"\r" in lines:
         lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return lines + b"\n" if lines and not lines.endswith(b"\n") else lines, more[end:]
