@@ -1,5 +1,7 @@
 """A file whose fields are not the model's is never answered in silence."""
 
+import json
+
 import pytest
 from typer.testing import CliRunner
 
@@ -56,3 +58,19 @@ def test_lines_of_text(run):
         run("predict", lines)
     result = run("predict", lines, "--delimiter", "tab", "--no-header")
     assert result.stdout.split() == ["prediction", "pos", "neg"] and not said(result)
+
+
+def test_nested_fields_are_columns_by_their_dotted_names(run):
+    rows = '{"who":{"id":7,"home":{"town":"Ely"}},"tags":["a"],"meta":{"y":"a"}}\n'
+    result = run("train", rows * 5, "--label", "meta.y", "--ignore", "who.id", "--json")
+    columns = {"who.id": "ignored", "who.home.town": "text", "tags": "list", "meta.y": "label"}
+    assert json.loads(result.stdout)["columns"] == columns
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "field"), [("# of rooms", "-1", "# of rooms"), ("# rooms", "y", "rooms")]
+)
+def test_a_name_that_starts_with_a_hash_is_one_field_in_any_column(run, name, label, field):
+    result = run("train", f"{name},y\n" + "1,flat\n9,house\n" * 9, "--label", label, "--json")
+    assert json.loads(result.stdout)["columns"] == {field: "number", "y": "label"}
+    assert run("predict", f"id,{name}\n1,9\n2,1\n").stdout.split() == ["prediction", "house", "flat"]

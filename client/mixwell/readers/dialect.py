@@ -26,10 +26,15 @@ class Record(NamedTuple):
         return self.cells is not None and not any(map(str.strip, self.cells))
 
     @property
+    def starts_with_count(self) -> bool:
+        """Whether its # stands for "number", as in the name "# of rooms"."""
+        return bool(self.cells and self.cells[0].lower().startswith("# of "))
+
+    @property
     def names(self) -> list[str]:
         """Its cells as a header's, which NumPy writes as a comment."""
         cells = [cell.strip() for cell in self.cells or ()]
-        if cells and re.match(r"#\s", self.text):
+        if cells and re.match(r"#\s", self.text) and not self.starts_with_count:
             return (
                 cells[1:] if cells[0] == "#" and self.text[1] == " " else [cells[0][1:].strip(), *cells[1:]]
             )

@@ -185,7 +185,8 @@ class _Top:
     def _is_comment(self, record: Record, comments: bool | None) -> bool:
         if not record.text.startswith(COMMENT_MARKS) or comments is False:
             return False
-        return comments or record.text[1] in "#% \t" or len(record.cells or ()) != self._width
+        is_marked = record.text[1] in "#% \t" and not record.starts_with_count
+        return comments or is_marked or len(record.cells or ()) != self._width
 
     def _recurs(self, record: Record, known: Collection[str]) -> bool:
         """Whether the known names in it are also values of their columns, as y is in a column y of y and n."""

@@ -32,8 +32,8 @@ class Rows:
 
 @functools.lru_cache(1 << 16)
 def folded(name: str) -> str:
-    """Column names that are equal in this form are taken for each other."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """Column names that are equal in this form are taken for each other. A header may lose its first # as a comment."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removeprefix("# ")
 
 
 def columns_of(table: pa.Table) -> dict[str, pa.Array]:

@@ -35,7 +35,8 @@ _NOT_READ = {
     b"MATLAB 5": "a MATLAB file; save it as Matrix Market or CSV",
 }
 _SUFFIXES: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".tsv": "csv"}
-_SVMLIGHT_LINE = re.compile(r"[ \t]*[-+.,\deE]*([ \t]+qid:\d+)?([ \t]+\d+:\S+)*[ \t]*")
+_NO_DATE = r"(?!\S*\d[-.]\d+[-.]\d)"  # with a time after it, one looks like a label and a pair
+_SVMLIGHT_LINE = re.compile(rf"[ \t]*{_NO_DATE}[-+.,\deE]*([ \t]+qid:\d+)?([ \t]+\d+:\S+)*[ \t]*")
 _UTF_16 = re.compile(rb"(\x00)?(?:[^\x00]\x00){3}")  # without a byte-order mark, and read as UTF-8
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?")
 

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +22,7 @@ from mixwell_core.errors import InvalidInput
 
 # "as is" keeps a typed format's values, and only trims text.
 Kind = Literal["number", "text", "as is", "ignored"]
+_NOTED_RECORDS = 1000  # of a block, whose lists are named in the treatment
 
 
 def find_name(wanted: str, names: Collection[str]) -> str | None:
@@ -129,9 +130,15 @@ class Table:
                     raise self.source.error(
                         f"{rows.place(misfit.row)}, column {name!r}", misfit.cause
                     ) from None
+            if rows.extras:
+                self._note_extras(rows.extras)
             rows.raw, rows.columns = rows.columns, columns
             self.rows_read += rows.count
             yield rows
+
+    def _note_extras(self, extras: list[dict[str, Any]]) -> None:
+        for record in extras[:_NOTED_RECORDS]:
+            self.treatment |= {name: "list" for name, value in record.items() if isinstance(value, list)}
 
     def _parsed_ahead(self, spelt: Collection[str]) -> Iterator[Rows]:
         """Starts once the first block has settled the columns' types."""
@@ -223,7 +230,7 @@ class Table:
             self.treatment.setdefault(name, "empty")
             return column if kind == "as is" else pa.nulls(len(column), pa.float64())
         if pa.types.is_nested(column.type):
-            self.treatment[name] = "nested"
+            self.treatment[name] = "list"
             return column
         is_text = column.type in (pa.string(), pa.large_string())
 

@@ -6,11 +6,14 @@ import gzip
 import io
 import json
 import re
+import uuid
 
 import hypothesis
 import hypothesis.strategies as st
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 import mixwell
@@ -126,6 +129,9 @@ GOOD = "a,b,c\n" + "1.5,x,3\n" * 200
         (GOOD + '1,"x\ny",3\n\n# note\nabout 2,x,3\n', "line 206, column 'a': 'about 2' is not a number"),
         (GOOD + "1,x,-inf\n", "line 202, column 'c': the value is infinite"),
         (GOOD + '1,"x,3\n' + GOOD[6:], "line 202: a field starts with a quote but does not end"),
+        (GOOD + '1,"x"y,3\n' + GOOD[6:], "line 202: a field starts with a quote but does not end"),
+        (GOOD.replace("\n", ",\n") + "1,x,3,4\n", "line 202: '1,x,3,4' has 4 fields"),
+        ('{"a": 1}\n' * 200 + '{"a": 1}{"a": 1}\n', "line 201, character 9: Extra data"),
         (GOOD + "Total,,600\n", "line 202: 'Total' seems to start a row of totals"),
         (GOOD.replace(",", ";") + "3,14;x;1\n", "line 202, column 'a': '3,14' is not a number"),
         ("a,b,a\n" + GOOD[6:], "line 1: the header names 'a' more than once"),
@@ -217,6 +223,28 @@ def test_nested_and_rare_json_fields_stay_with_their_records(read, small_blocks,
     assert read.extras == [{f"word{n}": 2} for n in range(500)]
 
 
+@pytest.mark.parametrize("junk", ["", "# a comment, for which the block is read line by line\n"])
+def test_inner_objects_become_columns(read, junk):
+    found = read(
+        junk + '{"a": {"b": {"c": 1}, "day": "2021-03-04"}}\n{"a": null}\n{"a": {"b": {"c": 2.5}}}\n'
+    )
+    assert (found["a.b.c"], found["a.day"]) == ([1, None, 2.5], ["2021-03-04", None, None])
+    assert read(junk + '{"a.b": 1, "a": {"b": 2}}\n') == {"a.b": [1]} and read.extras == [{"a": {"b": 2}}]
+
+
+def test_iso_dates_agree_with_python(read):
+    for days in ["2021-03-04 05:06:07.25", "1850-01-01"], ["2021-03-04T05:06:07+02:00", "2021-03-04T05:06Z"]:
+        moments = map(datetime.datetime.fromisoformat, days)
+        seconds = [moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp() for moment in moments]
+        assert read("d,n\n" + "".join(f"{day},1\n" for day in days))["d"] == seconds
+
+
+def test_parquet_has_columns_for_inner_fields_and_text_for_uuids(read):
+    ids = pa.array([uuid.UUID(int=7).bytes], pa.binary(16)).cast(pa.uuid())
+    pyarrow.parquet.write_table(pa.table({"id": ids, "home": [{"town": "Ely"}]}), file := io.BytesIO())
+    assert read(file.getvalue()) == {"id": [str(uuid.UUID(int=7))], "home.town": ["Ely"]}
+
+
 def test_parquet_keeps_its_types_even_gzipped(read):
     table = pd.DataFrame({"zip": ["7", "8"], "n": [1, 2], "kind": pd.Categorical(["a", None])}, index=[5, 3])
     assert read(gzip.compress(table.to_parquet())) == {"zip": ["7", "8"], "n": [1, 2], "kind": ["a", None]}
@@ -258,6 +286,10 @@ def test_svmlight_blocks_join_and_faults_name_their_line(tmp_path, small_blocks)
         ("1 2:x", "could not convert"),
         ("1,2 1:1", "exactly one label"),
         ("1 1:inf", "finite"),
+        ("1 1:1e999", "finite"),
+        ("1 2:1 1:1", "sorted"),
+        ("1 1:2:3", "could not convert"),
+        ("1 1:2 3", "unpack"),
     ):
         path.write_text("+1 1:2\n" * 100 + f"{line}\n+1 1:2\n")
         with Source(path) as source, pytest.raises(mixwell.InvalidInput, match=f"line 101: .*{cause}"):
