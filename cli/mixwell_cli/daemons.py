@@ -72,6 +72,7 @@ def _serve(
     from mixwell_cli.nodes import Node
     from mixwell_cluster.exposition import Exposition
     from mixwell_cluster.logs import log_to_stderr
+    from mixwell_core.priority import put_calls_first
 
     tune_allocator()
     log_to_stderr(settings.log_level, as_json=settings.json_logs)
@@ -79,9 +80,10 @@ def _serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _web_server(settings, for_clients) as web, Node(settings) as node:
         try:
-            log.info("Starting %s. The first start compiles the kernels, which takes a while.", what)
+            log.info("Starting %s.", what)
             web.pages["/metrics"] = Exposition(node.samplers).page
             add_roles(node)
+            put_calls_first()
             with _dashboard(node, web) if for_clients else contextlib.nullcontext():
                 announce(f"Metrics: {web.url}metrics")
                 if for_clients:
@@ -103,9 +105,8 @@ def _web_server(settings: "NodeSettings", for_clients: bool) -> "WebServer":
     from mixwell_cluster.web import DEFAULT_HTTP_PORT, WebServer
 
     if for_clients and settings.http_port is None and settings.endpoint.port is None:
-        with contextlib.suppress(
-            Conflict
-        ):  # a port that nobody asked for must not keep the daemon from starting
+        # A port that nobody asked for must not keep the daemon from starting.
+        with contextlib.suppress(Conflict):
             return WebServer(settings.endpoint, DEFAULT_HTTP_PORT)
     return WebServer(settings.endpoint, settings.http_port or 0)
 

@@ -1,10 +1,13 @@
-"""The demo's short run of each batch job. Each checks its answer in a way that does not go through the job."""
+"""The demo's short run of each batch job. Each checks its answer in a way that does not go through the job.
+
+Run as a program, it only fills numba's cache with their kernels.
+"""
 
 import time
 
 import numpy as np
 
-from mixwell import Connection
+from mixwell import Connection, connect
 
 
 def _multiply(mw: Connection) -> str:
@@ -14,29 +17,29 @@ def _multiply(mw: Connection) -> str:
     return f"4,096² sparse, squared: {product.nnz:,} non-zeros, within {apart:.0e} of SciPy's"
 
 
-def _digits() -> tuple[np.ndarray, np.ndarray]:
+def digits() -> tuple[np.ndarray, np.ndarray]:
     from sklearn.datasets import load_digits
 
     return load_digits(return_X_y=True)
 
 
 def _similarity(mw: Connection) -> str:
-    images, digits = _digits()
+    images, labels = digits()
     nearest = mw.similarity(images, top_k=1).get().indices
-    return f"{len(images):,} handwritten digits: {(digits[nearest] == digits).mean():.1%} are nearest to their own kind"
+    return f"{len(images):,} handwritten digits: {(labels[nearest] == labels).mean():.1%} are nearest to their own kind"
 
 
 def _nmf(mw: Connection) -> str:
-    images, _ = _digits()
+    images, _ = digits()
     result = mw.nmf(images, rank=16, starts=1)
     error = np.linalg.norm(images - result.w.get() @ result.h.get()) / np.linalg.norm(images)
     return f"the same images from 16 parts: relative error {error:.3f} after {result.iterations} iterations"
 
 
 def _svm(mw: Connection) -> str:
-    images, digits = _digits()
-    served = mw.svm(images[::2], digits[::2], c=10).publish("digits-svm", replace=True)
-    accuracy = (served.predict(images[1::2]) == digits[1::2]).mean()
+    images, labels = digits()
+    served = mw.svm(images[::2], labels[::2], c=10).publish("digits-svm", replace=True)
+    accuracy = (served.predict(images[1::2]) == labels[1::2]).mean()
     return f"trained on half of them and published as {served.name!r}: {accuracy:.1%} right on the rest"
 
 
@@ -51,8 +54,13 @@ def _pagerank(mw: Connection) -> str:
 
 
 def show_jobs(mw: Connection) -> None:
-    print("\nThe same workers now run each batch job. A first run includes compiling it.\n")
+    print("\nThe same workers now run each batch job.\n")
     for job in _multiply, _similarity, _nmf, _svm, _pagerank:
         started = time.perf_counter()
         finding = job(mw)
         print(f"{job.__name__[1:]:>10} {time.perf_counter() - started:5.1f} s  {finding}", flush=True)
+
+
+if __name__ == "__main__":
+    with connect() as embedded:
+        show_jobs(embedded)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -43,6 +43,9 @@ class NodeSettings:
     log_level: str = "info"
     json_logs: bool = False
     zookeeper_tls: bool = False
+    warm_up: bool = (
+        True  # whether to compile every online kernel before serving, so that no call waits for one
+    )
 
 
 class Node:
@@ -87,11 +90,10 @@ class Node:
         return links
 
     def add_coordinator(self, endpoint: Endpoint) -> "Coordinator":
-        from mixwell_core.online.warm_up import warm_up
         from mixwell_mix.coordinator import Coordinator
 
         server = Server(endpoint)
-        warm_up()
+        self._warm_up()
         coordinator = Coordinator(self.registry, self.links, self.settings.limits, server.address)
         self._serve(server, coordinator.services)
         self.samplers.append(of_member(coordinator.member, server.meter.samples, coordinator.samples))
@@ -101,7 +103,6 @@ class Node:
         return coordinator
 
     def add_worker(self, endpoint: Endpoint) -> "Worker":
-        from mixwell_core.online.warm_up import warm_up
         from mixwell_server.home import FolderHome, NoHome
         from mixwell_server.metrics import worker_samples
         from mixwell_server.online_service import OnlineService
@@ -109,7 +110,7 @@ class Node:
         from mixwell_server.worker import Worker
 
         settings, server = self.settings, Server(endpoint)
-        warm_up()
+        self._warm_up()
         home = (
             FolderHome(settings.data_dir, self.registry.cluster_id, sync_each=settings.sync_each)
             if settings.data_dir
@@ -126,13 +127,7 @@ class Node:
         return worker
 
     def add_proxy(self, endpoint: Endpoint) -> None:
-        server = Server(endpoint, DEFAULT_PORT)
-        proxy = Proxy(self.registry, self.links, server, self.settings.limits)
-        self._serve(server, {})
-        self.samplers.append(of_member(proxy.member, server.meter.samples, lambda: membership(self.registry)))
-        self._parts.callback(proxy.stop)
-        proxy.start()
-        server.set_ready(True)
+        self._bind_proxy(endpoint)()
 
     def add_cluster(self, workers: int) -> list["Worker"]:
         """Every role on a port of its own. Only the proxy's is the one in the settings."""
@@ -143,8 +138,8 @@ class Node:
             if self.settings.zookeeper
             else Endpoint(access=endpoint.access)
         )
-        self.add_proxy(endpoint)  # first, so that a port in use is found out at once
-        address = self.address
+        # Bound first, so that a port in use is found out at once. An early client waits until all roles are up.
+        start_proxy = self._bind_proxy(endpoint)
         self.add_coordinator(inner)
         limits = self.settings.limits
         shares = {  # by default the workers share out what one would take
@@ -153,18 +148,17 @@ class Node:
         }
         self.settings = dataclasses.replace(self.settings, limits=limits.model_copy(update=shares))
         started = [self.add_worker(inner) for _ in range(workers)]
-        self.address = address
+        start_proxy()
         return started
 
     def add_lone_server(self) -> None:
         """The embedded engine behind one port."""
         from mixwell.embedded import Embedded
-        from mixwell_core.online.warm_up import warm_up
         from mixwell_server.metrics import worker_samples
         from mixwell_server.online_service import OnlineService
 
         settings, server = self.settings, Server(self.settings.endpoint, DEFAULT_PORT)
-        warm_up()
+        self._warm_up()
         engine = Embedded(
             settings.data_dir, settings.limits, sync_each=settings.sync_each, address=server.address
         )
@@ -176,6 +170,28 @@ class Node:
             of_member(engine.coordinator.member, engine.coordinator.samples),
         ]
         server.set_ready(True)
+
+    def _warm_up(self) -> None:
+        from mixwell_core.online.warm_up import warm_up
+
+        if self.settings.warm_up:
+            warm_up()
+
+    def _bind_proxy(self, endpoint: Endpoint) -> Callable[[], None]:
+        """The function that starts it."""
+        server = Server(endpoint, DEFAULT_PORT)
+        proxy = Proxy(self.registry, self.links, server, self.settings.limits)
+        self.samplers.append(of_member(proxy.member, server.meter.samples, lambda: membership(self.registry)))
+        self._parts.callback(server.stop)
+        self._parts.callback(proxy.stop)
+
+        def start() -> None:
+            server.start()
+            self.address = server.address
+            proxy.start()
+            server.set_ready(True)
+
+        return start
 
     def _serve(self, server: Server, services: Mapping[ServiceDescriptor, object]) -> None:
         for service, implementation in services.items():

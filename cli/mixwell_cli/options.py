@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
-from mixwell_cli.starting import note_compiling
+from mixwell_cli.output import note
+from mixwell_cli.starting import on_compiling
 
 if TYPE_CHECKING:
     from mixwell import Connection
@@ -90,7 +91,7 @@ def _connection(
     import mixwell
 
     if sys.stderr.isatty():
-        note_compiling()
+        on_compiling(note)
     return context.with_resource(
         mixwell.connect(at, token=token, tls_ca=tls_ca)
         if at

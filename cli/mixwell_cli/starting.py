@@ -4,6 +4,7 @@ import gc
 import importlib.abc
 import logging
 import sys
+from collections.abc import Callable
 
 
 class _NoPandas(importlib.abc.MetaPathFinder):
@@ -17,8 +18,8 @@ def start_quickly() -> None:
     gc.set_threshold(*gc.get_threshold()[:2], 100)  # each full search would walk all that was imported
 
 
-def note_compiling() -> None:
-    """On standard error, so that the first run's wait has a reason."""
-    log = logging.getLogger("mixwell_core.jit")
+def on_compiling(react: Callable[[str], object]) -> None:
+    """`react` gets a sentence for the user when the first kernel is not found in numba's cache."""
+    log = logging.getLogger("mixwell_core.jit")  # importing that module would load numba
     log.setLevel(logging.INFO)
-    log.addHandler(logging.StreamHandler())
+    log.addFilter(lambda record: bool(react(record.getMessage())))

@@ -5,13 +5,16 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import psutil
 import pytest
 from sklearn.metrics import accuracy_score, r2_score
 
 import mixwell
-from tests.processes import MIXWELL, Daemon
+from mixwell_cli.nodes import Node, NodeSettings
+from mixwell_cluster.serving import Endpoint
+from tests.processes import MIXWELL, Daemon, free_port
 from tests.shared_data import FLOORS, real_set
 
 
@@ -77,6 +80,40 @@ def test_ctrl_c_leaves_no_process_and_loses_nothing(tmp_path):
         daemon.kill()
     with mixwell.connect(data_dir=daemon.folder) as mw:
         assert (mw.model("model").info().examples, mw.status().absent_workers) == (20, [])
+
+
+def test_a_client_that_comes_while_a_local_cluster_starts_is_served(monkeypatch):
+    port, early = free_port(), []
+
+    def open_model():
+        with mixwell.connect(f"127.0.0.1:{port}", timeout=0) as mw:
+            return mw.classifier("early").name
+
+    def slow_start(_):
+        if not early:
+            early.append(pool.submit(open_model))
+            wait(early, 1)
+
+    monkeypatch.setattr(Node, "_warm_up", slow_start)
+    with ThreadPoolExecutor() as pool, Node(NodeSettings(Endpoint(port=port))) as node:
+        node.add_cluster(1)
+        assert early[0].result() == "early"
+
+
+def test_a_command_says_once_that_it_compiles_and_a_cached_kernel_needs_no_compiler(tmp_path):
+    (tmp_path / "program.py").write_text("""
+import sys
+from mixwell_cli.starting import on_compiling
+from mixwell_core.jit import kernel
+on_compiling(print)
+@kernel
+def twice(n): return 2 * n
+print(twice(1), twice(1.5), "numba.np.linalg" in sys.modules)
+""")
+    cold, warm = (
+        subprocess.check_output([sys.executable, tmp_path / "program.py"], text=True) for _ in range(2)
+    )
+    assert re.fullmatch(r"Compiling .*\n2 3.0 True\n", cold) and warm == "2 3.0 False\n"
 
 
 def test_help_the_proxy_and_a_remote_client_do_without_numba(four_workers):
