@@ -25,7 +25,7 @@ _FEW = 32  # below this many items, Python's own loops beat a NumPy call
 def frozen(values: object, dtype: np.typing.DTypeLike) -> np.ndarray:
     """A read-only contiguous view, like one of received bytes, so that kernels compile only once."""
     array = np.ascontiguousarray(values, dtype).view()
-    array.flags.writeable = False
+    array.setflags(False)
     return array
 
 
@@ -70,9 +70,11 @@ class Strings(NamedTuple):
 
     @staticmethod
     def of(texts: Sequence[str]) -> Strings:
-        encoded = [text.encode() for text in texts]
-        offsets = frozen(list(accumulate(map(len, encoded), initial=0)), np.int64)
-        return Strings(np.frombuffer(b"".join(encoded), np.uint8), offsets)
+        is_ascii = all(map(str.isascii, texts))
+        parts: Sequence[Any] = texts if is_ascii else list(map(str.encode, texts))
+        utf8 = "".join(parts).encode() if is_ascii else b"".join(parts)
+        offsets = np.fromiter(accumulate(map(len, parts), initial=0), np.int64, len(parts) + 1)
+        return Strings(np.frombuffer(utf8, np.uint8), frozen(offsets, np.int64))
 
     def text(self, index: int) -> str:
         return self.utf8[self.offsets[index] : self.offsets[index + 1]].tobytes().decode(errors="replace")

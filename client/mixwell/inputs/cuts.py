@@ -15,12 +15,12 @@ def most_rows(rows: int, pieces: int) -> int:
     return min(max(-(-rows // pieces), _LEAST_ROWS), BATCH_ROWS)
 
 
-def even_cuts(rows: int, row_bytes: int, pieces: int) -> Iterator[tuple[int, int]]:
+def cuts_of_equal_rows(rows: int, row_bytes: int, pieces: int) -> Iterator[tuple[int, int]]:
     step = min(max(BATCH_BYTES // max(row_bytes, 1), 1), most_rows(rows, pieces))
     return ((start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-def uneven_cuts(row_bytes: np.ndarray, pieces: int = 1) -> Iterator[tuple[int, int]]:
+def cuts_by_size(row_bytes: np.ndarray, pieces: int = 1) -> Iterator[tuple[int, int]]:
     ends = np.cumsum(row_bytes)
     start = 0
     while start < len(ends):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.inputs.cuts import even_cuts, uneven_cuts
+from mixwell.inputs.cuts import cuts_by_size, cuts_of_equal_rows
 from mixwell_core.errors import InvalidInput, LimitExceeded
 from mixwell_core.examples import Examples, Fields, Layout, Sparse, check_offsets, frozen, run_of
 
@@ -39,7 +39,7 @@ def _first_odd_row(rows: Any) -> str | None:
 def array_batches(X: Any, pieces: int = 1) -> tuple[int, Iterator[Examples]]:
     array = _as_numbers(X)
     dtype = np.dtype(np.float32 if array.itemsize <= 2 or array.dtype == np.float32 else np.float64)
-    cuts = list(even_cuts(len(array), array.shape[1] * dtype.itemsize, pieces))
+    cuts = list(cuts_of_equal_rows(len(array), array.shape[1] * dtype.itemsize, pieces))
     for start, stop in cuts:
         Fields(stop - start, Layout.ARRAY, (), array[start:stop]).check(start)
     return len(array), (
@@ -60,7 +60,7 @@ def sparse_batches(X: Any, pieces: int = 1) -> tuple[int, Iterator[Examples]]:
         raise LimitExceeded(f"a sparse matrix may have 2**32 columns at most, not {width}")
     _check_compressed(matrix, rows, width, "row")
     batches = []
-    for start, stop in uneven_cuts(8 * np.diff(matrix.indptr).astype(np.int64), pieces):
+    for start, stop in cuts_by_size(8 * np.diff(matrix.indptr).astype(np.int64), pieces):
         offsets = matrix.indptr[start : stop + 1]
         entries = slice(offsets[0], offsets[-1])
         columns = matrix.indices[entries]

@@ -1,5 +1,6 @@
 """Lists of strings and of dicts as batches."""
 
+import contextlib
 import datetime
 import decimal
 import enum
@@ -8,13 +9,14 @@ import numbers
 import struct
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, compress, filterfalse
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from mixwell.inputs.cuts import BATCH_BYTES, most_rows, uneven_cuts
-from mixwell_core.errors import InvalidInput, LimitExceeded
+from mixwell.inputs.cuts import BATCH_BYTES, cuts_by_size, most_rows
+from mixwell_core.errors import Error, InvalidInput, LimitExceeded
 from mixwell_core.examples import (
     DOCUMENT_NAMES,
     Cells,
@@ -28,7 +30,9 @@ from mixwell_core.examples import (
 )
 
 MAX_NESTING = 32
+_CELL_BYTES, _MANY_ROWS = 20, 16
 _PLAIN, _INFINITE = {float, str, bool}, {math.inf, -math.inf}
+_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32}
 _EPOCH = datetime.datetime(1970, 1, 1)
 _ONE_CELL = frozen([0, 1], np.int64), frozen([0], np.uint32), frozen([np.nan], np.float64)
 
@@ -43,6 +47,15 @@ def is_missing(value: object) -> bool:
 
 def _packed(values: Sequence[Any], code: str, dtype: type) -> np.ndarray:
     return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), dtype)
+
+
+def numbered(values: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
+    """The distinct values in their order of arrival, and the position of each value among them."""
+    distinct = list(dict.fromkeys(values))
+    position_of = dict(zip(distinct, range(len(distinct)), strict=True))
+    return distinct, frozen(
+        np.fromiter(map(position_of.__getitem__, values), np.uint32, len(values)), np.uint32
+    )
 
 
 def _encoded(text: str, row: int, field: str) -> bytes:
@@ -63,10 +76,13 @@ def one_document(text: str) -> Fields:
 def checked_documents(documents: list[Any], first_row: int = 0) -> list[str]:
     """With an empty text for each that is missing."""
     texts = list(documents)
+    with contextlib.suppress(TypeError, UnicodeEncodeError):
+        for text in filterfalse(str.isascii, texts):
+            text.encode()
+        return texts
     for row, text in enumerate(texts, first_row):
         if isinstance(text, str):
-            if not text.isascii():
-                _encoded(text, row, "text")
+            _encoded(text, row, "text")
         elif is_missing(text):
             texts[row - first_row] = ""
         else:
@@ -78,18 +94,55 @@ def document_batches(documents: list[Any], pieces: int = 1) -> tuple[int, Iterat
     texts = checked_documents(documents)
     sizes = np.fromiter(map(len, texts), np.int64, len(texts))
     return len(texts), (
-        documents_of(Strings.of(texts[start:stop])) for start, stop in uneven_cuts(sizes, pieces)
+        documents_of(Strings.of(texts[start:stop])) for start, stop in cuts_by_size(sizes, pieces)
     )
 
 
 def record_batches(
     rows: list[Any], pieces: int = 1, layout: Layout = Layout.RECORDS
 ) -> tuple[int, Iterator[Examples]]:
-    batches, start = [], 0
+    batches: list[Fields] = []
+    start, most = 0, most_rows(len(rows), pieces)
     while start < len(rows):
-        batches.append(records(rows[start : start + most_rows(len(rows), pieces)], start, layout))
+        some = rows[start : start + (min(2 * batches[-1].rows, most) if batches else most)]
+        batches.append(_flat_records(some, layout) or records(some, start, layout))
         start += batches[-1].rows
     return len(rows), iter(batches)
+
+
+def _flat_records(rows: list[Any], layout: Layout) -> Fields | None:
+    """`records` without a step of Python for each value. None unless all are sound texts, numbers or None."""
+    if len(rows) < _MANY_ROWS or set(map(type, rows)) != {dict}:
+        return None
+    offsets = np.fromiter(chain([0], map(len, rows)), np.int64, len(rows) + 1).cumsum()
+    rows = rows[: np.searchsorted(_CELL_BYTES * offsets, BATCH_BYTES)]
+    offsets, values = offsets[: len(rows) + 1], list(chain.from_iterable(map(dict.values, rows)))
+    types, type_of = numbered(list(map(type, values)))
+    if not values or not _NUMBERS.issuperset(set(types) - {str, type(None)}):
+        return None
+    is_text = np.array([kind is str for kind in types])[type_of]
+    is_number = np.array([kind in _NUMBERS for kind in types])[type_of]
+    objects, keys = np.fromiter(values, object, len(values)), list(chain.from_iterable(rows))
+    texts, lengths = objects[is_text].tolist(), np.zeros(len(values) + 1, np.int64)
+    lengths[1:][is_text] = np.fromiter(map(len, texts), np.int64, len(texts))
+    if (fitting := np.searchsorted(lengths.cumsum()[offsets], BATCH_BYTES)) < len(rows):
+        return _flat_records(rows[:fitting], layout)
+    is_kept, numbers = is_text | is_number, np.full(len(values), np.nan)
+    names, fields = numbered(keys if is_kept.all() else list(compress(keys, is_kept.tolist())))
+    if set(map(type, names)) != {str}:
+        return None
+    with contextlib.suppress(Error, OverflowError, UnicodeEncodeError):  # `records` says where the fault is
+        numbers[is_number], (utf8, text_offsets) = objects[is_number], Strings.of(texts)
+        text_offsets = text_offsets[np.append(0, is_text[is_kept].cumsum())]
+        cells = Cells(
+            frozen(np.append(0, is_kept.cumsum())[offsets], np.int64),
+            fields,
+            frozen(numbers[is_kept], np.float64),
+            Strings(utf8, frozen(text_offsets, np.int64)),
+        )
+        (batch := Fields(len(rows), layout, tuple(names), cells=cells)).check()
+        return batch
+    return None
 
 
 def records(rows: Sequence[Any], first_row: int, layout: Layout = Layout.RECORDS) -> Fields:
@@ -117,7 +170,7 @@ def records(rows: Sequence[Any], first_row: int, layout: Layout = Layout.RECORDS
                 values.append(value)
                 text_offsets.append(len(utf8))
         offsets.append(len(values))
-        if len(utf8) + 20 * len(values) >= BATCH_BYTES:
+        if len(utf8) + _CELL_BYTES * len(values) >= BATCH_BYTES:
             break
     cells = Cells(
         _packed(offsets, "q", np.int64),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.inputs.cuts import uneven_cuts
+from mixwell.inputs.cuts import cuts_by_size
 from mixwell.inputs.records import record_batches
 from mixwell_core.errors import InvalidInput
 from mixwell_core.examples import NO_BLOCK, NO_CELLS, Cells, Examples, Fields, Layout, frozen
@@ -36,7 +36,7 @@ def table_batches(X: Any, pieces: int = 1) -> tuple[int, Iterator[Examples]]:
     for column in texts.values():
         row_bytes += np.diff(from_arrow(column).offsets)
     batches = []
-    for start, stop in uneven_cuts(row_bytes, pieces):
+    for start, stop in cuts_by_size(row_bytes, pieces):
         block = _block([column[start:stop] for column in numbers.values()])
         cells = _cells([column[start:stop] for column in texts.values()], len(numbers))
         batches.append(Fields(stop - start, Layout.TABLE, (*numbers, *texts), block, cells))

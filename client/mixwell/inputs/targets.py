@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.inputs import as_list
+from mixwell.inputs.records import numbered
 from mixwell_core.errors import InvalidInput
 from mixwell_core.examples import Labels, Targets, Weighted, check_label, check_targets, frozen
 
@@ -43,12 +44,11 @@ def labels_of(y: Any, rows: int) -> Labels:
             encoded.dictionary.to_pylist(), frozen(encoded.indices.to_numpy().view(np.uint32), np.uint32)
         )
     else:
-        code_of: dict[Any, int] = {}
         try:
-            codes = [code_of.setdefault(label, len(code_of)) for label in as_list(y)]
+            distinct, codes = numbered(as_list(y))
         except TypeError as error:
             raise InvalidInput(f"a label must be a string, number or boolean ({error})") from None
-        labels = Labels([_plain(label) for label in code_of], frozen(codes, np.uint32))
+        labels = Labels([_plain(label) for label in distinct], codes)
     check_targets(labels, rows)
     return labels
 

@@ -42,10 +42,13 @@ def mismatched(cells: Cells, columns: int, fields: int, rows: np.ndarray, seen: 
     return kinds[: fields if found else 0]
 
 
-def converted(examples: Fields, kinds: np.ndarray) -> Fields:
+def converted(examples: Fields, kinds: np.ndarray) -> Fields | None:
+    """None if nothing is to be converted."""
     block = Sheet.of_block(examples.block, np.arange(examples.block.shape[1]))
     sheet = block.plus(Sheet.of_cells(examples.cells))
     is_code, is_numeral = sheet.taken(kinds == TEXTS, "numbers"), sheet.taken(kinds == NUMBERS, "text")
+    if not (is_code | is_numeral).any():
+        return None
 
     codes = sheet.where(is_code)
     distinct, positions = np.unique(codes.numbers, return_inverse=True)

@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import functools
 import re
 from typing import Any
 
@@ -11,11 +12,28 @@ from mixwell_core.examples import Strings
 from mixwell_core.features import patterns
 from mixwell_core.features.sheet import Sheet
 from mixwell_core.features.spec import Date
-from mixwell_core.features.strings import EMPTY, chained, concatenated, decimals
+from mixwell_core.features.strings import EMPTY, decimals
 
 _EARLIEST, _LATEST = -62135596800, 253402300799  # the years 1 to 9999
 _ALL_DIGITS = re.compile("(?:%[YymdHMS])+")  # formats of dates that arrive as numbers, such as 20240301
 _HAS_OFFSET = r"[T ][0-9:.]+(Z|[+-][0-9:]+)$"
+_COUNTS = {
+    "year": 10_001,
+    "month": 13,
+    "day": 32,
+    "weekday": 7,
+    "hour": 24,
+    "minute": 60,
+}  # of values, from 0
+# Digits that, as seconds, would lie before 1971 or after 7990, by their format.
+_SPELLINGS = {
+    "%Y%m": r"(19|20)\d\d{month}",
+    "%Y%m%d": r"(19|20)\d\d{month}{day}",
+    "%Y%m%d%H%M": r"(19|20)\d\d{month}{day}\d\d\d\d",
+    "%d%m%Y": r"{day}{month}(19|20)\d\d",
+    "%m%d%Y": r"{month}{day}(19|20)\d\d",
+    "%y%m%d": r"[1-9]\d{month}{day}",
+}
 
 
 def calendar_parts(rule: Date, values: Sheet, names: tuple[str, ...]) -> tuple[Strings, np.ndarray]:
@@ -23,18 +41,15 @@ def calendar_parts(rule: Date, values: Sheet, names: tuple[str, ...]) -> tuple[S
     import pyarrow as pa
 
     seconds = values.numbers.copy()
-    if _ALL_DIGITS.fullmatch(rule.format or "") and (is_number := ~np.isnan(seconds)).any():
+    if rule.format and _ALL_DIGITS.fullmatch(rule.format) and (is_number := ~np.isnan(seconds)).any():
         numbers = values.where(is_number)
-        digits = decimals(numbers.numbers.clip(-1e18, 1e18).astype(np.int64))
+        digits = patterns.to_arrow(decimals(numbers.numbers.clip(-1e18, 1e18).astype(np.int64)))
+        # A number has lost the zero of a first day or month, without which 1022024 would be 10 February.
+        width = len(rule.format) + 2 * rule.format.count("Y") if rule.format[1] != "Y" else 0
+        digits = patterns.from_arrow(patterns.compute().ascii_lpad(digits, width, "0"))
         seconds[is_number] = _parsed(rule, numbers._replace(texts=digits), names)
-    if not rule.format and (spelt := _spell_dates(seconds)).any():
-        digits_given = f"{seconds[spelt][0]:.0f}"
-        layout = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M"}[len(digits_given)]
-        cause = (
-            f"{digits_given} may be a date's digits or seconds since 1970; "
-            f"say which with the rule's format, {layout!r} or '%s'"
-        )
-        raise values.error(int(spelt.argmax()), names, cause)
+    if not rule.format:
+        _refuse_digits(values, names)
     if (is_text := values.texts.offsets[1:] > values.texts.offsets[:-1]).any():
         seconds[is_text] = _parsed(rule, values.where(is_text), names)
     if (strange := (seconds < _EARLIEST) | (seconds > _LATEST)).any():
@@ -44,26 +59,35 @@ def calendar_parts(rule: Date, values: Sheet, names: tuple[str, ...]) -> tuple[S
     present = ~np.isnan(seconds)
     zone = None if rule.zone == "UTC" else rule.zone  # which needs no table of zones
     moments = pa.array(np.floor(seconds[present]).astype(np.int64), pa.timestamp("s", zone))
-    labels, codes, first = [], np.full((len(seconds), len(rule.parts)), EMPTY), 0
+    codes, first = np.full((len(seconds), len(rule.parts)), EMPTY), 0
     for column, part in enumerate(rule.parts):
-        numbers = (
-            patterns.compute().call_function(part.replace("weekday", "day_of_week"), [moments]).to_numpy()
-        )
-        distinct, positions = np.unique(numbers + (part == "weekday"), return_inverse=True)  # Monday is 1
-        labels.append(concatenated(len(distinct), f"{part} ", decimals(distinct)))
-        codes[present, column], first = first + positions, first + len(distinct)
-    return chained(labels), codes
+        numbers = patterns.compute().call_function(part.replace("weekday", "day_of_week"), [moments])
+        codes[present, column], first = first + numbers.to_numpy(), first + _COUNTS[part]
+    return _labels(rule.parts), codes
 
 
-def _spell_dates(numbers: np.ndarray) -> np.ndarray:
-    """Which look like 202403, 20240301 or 202403011430, in the years 1900 to 2099."""
-    is_odd_time = (numbers < 21e6) | (numbers >= 19e10)  # as seconds: before September 1970, or after 7990
-    if not is_odd_time.any():
-        return is_odd_time
-    whole = np.where(is_odd_time & (numbers == np.floor(numbers)), numbers, 0).clip(0, 1e15).astype(np.int64)
-    days = np.select([whole < 10**6, whole < 10**8], [whole * 100 + 1, whole], whole // 10**4)
-    year, month, day = days // 10**4, days // 100 % 100, days % 100
-    return (year >= 1900) & (year < 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+@functools.lru_cache(maxsize=64)
+def _labels(parts: tuple[str, ...]) -> Strings:
+    """Monday is weekday 1."""
+    return Strings.of([f"{part} {n + (part == 'weekday')}" for part in parts for n in range(_COUNTS[part])])
+
+
+def _refuse_digits(values: Sheet, names: tuple[str, ...]) -> None:
+    """A midnight passes, because date objects arrive as seconds too."""
+    numbers = values.numbers
+    if not (is_odd := (numbers >= 1e5) & (numbers < 32e6) | (numbers >= 19e10) & (numbers < 21e10)).any():
+        return
+    odd = np.flatnonzero(is_odd & (numbers % 1 == 0) & (numbers % 86400 != 0))
+    digits = patterns.to_arrow(decimals(numbers[odd].astype(np.int64)))
+    digits = patterns.compute().replace_substring_regex(digits, r"^\d{7}$", r"0\0")
+    for layout, spelling in _SPELLINGS.items():
+        pattern = spelling.format(month="(0[1-9]|1[0-2])", day=r"(0[1-9]|[12]\d|3[01])")
+        if (at := patterns.compute().match_substring_regex(digits, f"^{pattern}$").index(True).as_py()) >= 0:
+            cause = (
+                f"{numbers[odd[at]]:.0f} may be a date's digits or seconds since 1970; "
+                f"say which with the rule's format, {layout!r} or '%s'"
+            )
+            raise values.error(odd[at], names, cause)
 
 
 def _parsed(rule: Date, values: Sheet, names: tuple[str, ...]) -> np.ndarray:
@@ -93,6 +117,8 @@ def _seconds(rule: Date, texts: Any) -> np.ndarray | None:
             return seconds if np.isfinite(seconds).all() else None
         if rule.format:
             return compute.strptime(texts, rule.format, "s").cast(pa.int64()).to_numpy()
+        with contextlib.suppress(pa.ArrowInvalid):  # most have neither a fraction nor an offset
+            return texts.cast(pa.timestamp("s")).view(pa.int64()).to_numpy()
         texts = compute.replace_substring_regex(texts, r"(:\d\d)\.\d+", r"\1")
         seconds = np.empty(len(texts), np.int64)
         has_offset = compute.match_substring_regex(texts, _HAS_OFFSET).to_numpy(zero_copy_only=False)

@@ -38,7 +38,7 @@ from mixwell_core.features.products import (
     pair_ids,
     side_by_side,
 )
-from mixwell_core.features.sheet import Sheet, scaled
+from mixwell_core.features.sheet import Sheet, rescaled, scaled
 from mixwell_core.features.strings import EMPTY, blanks, chained, concatenated, decimals, take_strings
 from mixwell_core.features.tokens import Allowance, tokens_of
 from mixwell_core.features.weigh import Vectors, Weighting
@@ -77,7 +77,13 @@ class Extract:
         self.weighting = weighting
         # A block without gaps can skip the counts, and be learnt as vectors.
         self.block_is_apart = block_is_apart
+        self.block = examples.block if isinstance(examples, Fields) else NO_BLOCK
         self.ids = parsed.vocabulary.ids  # by slot; the defaults' bias and fields come first
+
+    @property
+    def typed_fields(self) -> np.ndarray:
+        """Those in which a value would count for nothing if it came as text for a number, or the other way round."""
+        return np.ones(self.parsed.fields, np.bool_)
 
     def spell(self, slots: np.ndarray) -> Strings:
         return spell_names(self.parsed, slots, True)
@@ -108,8 +114,9 @@ class RuledExtract(Extract):
         self._texts_left = sheet.texts
         if taken.any():
             self._texts_left = take_strings(*sheet.texts, np.where(taken, EMPTY, np.arange(len(taken))))
-        is_apart = dense and not (products or plan.filters or name_buckets)
+        is_apart = dense and self._fields.block.size > 0 and not (products or name_buckets)
         super().__init__(examples, self._parse(with_block=not is_apart), weighting, is_apart)
+        self.block = self._fields.block
         self.silent_columns = np.flatnonzero(plan.number_taken[: self._fields.block.shape[1]])
 
         self.parts = [Part(self.parsed, weighting)]
@@ -122,6 +129,10 @@ class RuledExtract(Extract):
         self._bucket_numbers: np.ndarray | None = None
         if name_buckets:
             self._hash_names(name_buckets)
+
+    @property
+    def typed_fields(self) -> np.ndarray:
+        return ~self._plan.takes_either & (not self._is_jubatus)
 
     def with_block(self) -> Parsed:
         return self._parse(with_block=True)
@@ -142,12 +153,16 @@ class RuledExtract(Extract):
         plan, sheet = self._plan, Sheet.of_cells(fields.cells)
         sheet.check_utf8(plan.names)
         if plan.filters:
-            sheet = Sheet.of_block(fields.block, np.arange(fields.block.shape[1])).plus(sheet)
+            block, columns = fields.block, np.arange(fields.block.shape[1])
+            if any(rule.suffix is not None for rule, _ in plan.filters):
+                block, sheet = NO_BLOCK, Sheet.of_block(block, columns).plus(sheet)
             for rule, targets in plan.filters:
+                if isinstance(rule, spec.Rescale) and block.size:
+                    block = rescaled(block, targets[columns] >= 0, rule)
                 sheet = sheet.filtered(rule, targets)
                 sheet.check_utf8(plan.names)  # \C matches half a character
             layout = Layout.TABLE if fields.layout == Layout.ARRAY else fields.layout
-            fields = Fields(fields.rows, layout, plan.names, NO_BLOCK, sheet.cells(fields.rows))
+            fields = Fields(fields.rows, layout, plan.names, block, sheet.cells(fields.rows))
         return fields, sheet
 
     def _add_part(self, channel: Channel, sheet: Sheet) -> None:
@@ -156,7 +171,9 @@ class RuledExtract(Extract):
         columns = np.flatnonzero(channel.fields[: block.shape[1]] & (rule.values != "text"))
         numbers, spans = NO_BLOCK, NO_SPANS
         if isinstance(rule, spec.Number) and len(columns):
-            numbers = frozen(scaled(block[:, columns].astype(np.float64), rule), np.float64)
+            numbers = frozen(
+                scaled(block.take(columns, axis=1).astype(np.float64, copy=False), rule), np.float64
+            )
         elif len(columns):
             values = Sheet.of_block(block, columns).plus(values)
         if not len(values.rows) and not numbers.size:

@@ -46,7 +46,9 @@ class Vocabulary(NamedTuple):
 
     ids: np.ndarray  # uint64
     kinds: np.ndarray  # uint8
-    origins: np.ndarray  # uint32, terms × 3: the field, and where the rest of the name lies in `spelling`
+    origins: (
+        np.ndarray
+    )  # uint32, terms × 3: the field or column, and where the rest of the name lies in `spelling`
     spelling: np.ndarray  # uint8
 
 
@@ -204,14 +206,23 @@ def _count_fields(
 
 
 @inlined
-def _append_decimal(number: int, out: np.ndarray, end: int) -> int:
-    digits, rest = 1, number // 10
-    while rest:
-        digits, rest = digits + 1, rest // 10
-    for i in range(digits):
-        out[end + digits - 1 - i] = ord("0") + number % 10
-        number //= 10
-    return end + digits
+def _column_id(column: int) -> uint64:
+    return scramble(uint64(column) | uint64(COLUMN) << uint64(32))
+
+
+@kernel
+def _spell_columns(origins: np.ndarray, terms: np.ndarray) -> Strings:
+    names, end = Strings(np.empty(11 * len(terms), np.uint8), np.zeros(len(terms) + 1, np.int64)), uint64(0)
+    for i, term in enumerate(terms):
+        column, digits = uint64(origins[term, _FIELD]), uint64(1)
+        for power in 10, 100, 10**3, 10**4, 10**5, 10**6, 10**7, 10**8, 10**9:
+            digits += uint64(column >= uint64(power))
+        names.utf8[end] = MARKS[COLUMN]
+        for place in range(digits):
+            names.utf8[end + digits - place] = uint64(ord("0")) + column % uint64(10)
+            column //= uint64(10)
+        names.offsets[i + 1] = end = end + digits + uint64(1)
+    return Strings(names.utf8[:end], names.offsets)
 
 
 @kernel
@@ -219,21 +230,21 @@ def _parse_sparse(
     offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int, salt: int
 ) -> tuple[Vocabulary, Counts]:
     rows, most_terms = len(offsets) - 1, 1 + min(width, len(columns))
-    vocabulary, counts = _allocate(rows, most_terms, rows + len(columns), np.empty(10 * most_terms, np.uint8))
+    vocabulary, counts = _allocate(rows, most_terms, rows + len(columns), np.empty(0, np.uint8))
     latest = np.zeros(most_terms, np.uint32)
-    terms, end, spelt = int64(1), 0, 0
+    terms, end, last = int64(1), 0, uint64(len(columns) - 1)
     slots = slots_for(vocabulary.ids, terms, most_terms, salt)
     for row in range(rows):
         row_start = end
         end = _count(counts, latest, 0, 1.0, row_start, end)
         for at in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+            prefetch(slots, home_slot(slots, _column_id(columns[min(at + uint64(16), last)]), salt))
             if values[at] == 0 or np.isnan(values[at]):
                 continue
-            feature = scramble(uint64(columns[at]) | uint64(COLUMN) << uint64(32))
+            feature = _column_id(columns[at])
             slot = find_slot(slots, vocabulary.ids, feature, salt)
             if not slots[slot]:
-                start, spelt = spelt, _append_decimal(int64(columns[at]), vocabulary.spelling, spelt)
-                _define(vocabulary, terms, feature, COLUMN, 0, start, spelt)
+                _define(vocabulary, terms, feature, COLUMN, columns[at], 0, 0)
                 terms += 1
                 slots[slot] = terms
             end = _count(counts, latest, int64(slots[slot]) - 1, values[at], row_start, end)
@@ -289,6 +300,8 @@ def spell_names(
     parsed: Parsed, terms: np.ndarray, with_field: bool, word_mark: str = "", longest: int = SPELLING_BYTES
 ) -> Strings:
     """The full names of some terms, or only what follows their field and mark."""
+    if parsed.names is _NO_NAMES:
+        return _spell_columns(parsed.vocabulary.origins, terms)
     return _spell(parsed, terms, with_field, ord(word_mark) if word_mark else MARKS[WORD], longest)
 
 

@@ -19,6 +19,7 @@ _ESCAPE = r"\\Q.*?(?:\\E|\Z)|\\."
 _ESCAPE_OR_SET = re.compile(rf"{_ESCAPE}|\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*+\]", re.DOTALL)
 
 
+@functools.cache
 def compute() -> Any:
     import pyarrow.compute
 

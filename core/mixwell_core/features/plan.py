@@ -54,7 +54,9 @@ class Plan:
         self.text_taken, self.number_taken, self.ignored = np.full(
             (3, len(self.names)), features.others == "ignore"
         )
+        self.takes_either = np.zeros(len(self.names), np.bool_)
         for rule, fields in matched:
+            self.takes_either |= fields & (rule.values == "both")
             self.text_taken |= fields & (rule.values != "numbers")
             self.number_taken |= fields & (rule.values != "text")
             self.ignored |= fields & isinstance(rule, spec.Ignore)

@@ -12,6 +12,7 @@ from numba import float32, int64, uint64
 from mixwell_core.errors import LimitExceeded
 from mixwell_core.examples import Strings
 from mixwell_core.features.ids import ABSENT, Index, bucket_id, positions_of, scramble
+from mixwell_core.features.strings import offsets_of
 from mixwell_core.features.tokens import Allowance
 from mixwell_core.features.weigh import LARGEST_VALUE, Vectors
 from mixwell_core.jit import kernel
@@ -43,7 +44,7 @@ def find_pairs(terms: Vectors, sides: np.ndarray, adds: bool, allowance: Allowan
         raise LimitExceeded(
             f"row {counts.argmax()}: a rule makes {counts.max():,} products of it, and the limit is {MAX_PRODUCTS:,}"
         )
-    offsets = np.concatenate([[0], counts]).cumsum()
+    offsets = offsets_of(counts)
     allowance.spend(offsets[-1])
     keys, which, index = (
         _pair_keys(terms, sides, offsets[-1]),
@@ -139,7 +140,7 @@ def side_by_side(blocks: Sequence[Vectors], starts: Sequence[int]) -> Vectors:
     """One matrix, in which the columns of each block begin at its start."""
     if len(blocks) == 1:
         return blocks[0]
-    offsets = np.sum([block.offsets for block in blocks], axis=0)
+    offsets = sum((block.offsets for block in blocks[1:]), blocks[0].offsets)
     whole = Vectors(offsets, np.empty(offsets[-1], np.uint32), np.empty(offsets[-1], np.float32))
     ends = offsets.copy()
     for block, start in zip(blocks, starts, strict=False):

@@ -108,9 +108,17 @@ class Sheet(NamedTuple):
         return Sheet(rows, fields, numbers, chained([self.texts, other.texts]))
 
 
+def rescaled(block: np.ndarray, chosen: np.ndarray, rule: Scaled) -> np.ndarray:
+    block = block.astype(np.float64, copy=False)
+    result = scaled(block, rule)
+    return frozen(result if chosen.all() else np.where(chosen, result, block), np.float64)
+
+
 def scaled(numbers: np.ndarray, rule: Scaled) -> np.ndarray:
     with np.errstate(over="ignore"):
-        x = ((numbers - rule.centre) / rule.spread).clip(-_LARGEST, _LARGEST)
+        x = numbers
+        if (rule.centre, rule.spread) != (0, 1):
+            x = ((numbers - rule.centre) / rule.spread).clip(-_LARGEST, _LARGEST)
         match rule.curve:
             case "clip":
                 return x.clip(0, 1)

@@ -1,5 +1,6 @@
 """Cutting and joining flat strings."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,16 +35,31 @@ def _read_only(utf8: np.ndarray, offsets: np.ndarray) -> Strings:
     return Strings(frozen(utf8, np.uint8), frozen(offsets, np.int64))
 
 
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=offsets[1:])
+    return offsets
+
+
 def blanks(count: int) -> Strings:
-    return _read_only(np.empty(0), np.zeros(count + 1))
+    return _read_only(np.empty(0, np.uint8), np.zeros(count + 1, np.int64))
+
+
+def joined_offsets(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Of the runs of each part, one part after another."""
+    starts = itertools.accumulate((part[-1] for part in parts), initial=0)
+    return np.concatenate(
+        [parts[0][:1], *(part[1:] + start for part, start in zip(parts, starts, strict=False))]
+    )
 
 
 def chained(lists: Sequence[Strings]) -> Strings:
     """One list after another."""
     if len(lists) == 1:
         return _read_only(*lists[0])
-    lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in lists)])
-    return _read_only(np.concatenate([part.utf8 for part in lists]), lengths.cumsum())
+    return _read_only(
+        np.concatenate([part.utf8 for part in lists]), joined_offsets([part.offsets for part in lists])
+    )
 
 
 def concatenated(count: int, *columns: Strings | str) -> Strings:
@@ -65,4 +81,4 @@ def decimals(numbers: np.ndarray) -> Strings:
     """Integers, written out."""
     padded = numbers.astype("S20")
     utf8 = padded.view(np.uint8)
-    return _read_only(utf8[utf8 != 0], np.concatenate([[0], np.strings.str_len(padded)]).cumsum())
+    return _read_only(utf8[utf8 != 0], offsets_of(np.strings.str_len(padded)))

@@ -1,5 +1,6 @@
 """The tokens that each kind of rule finds in its values, as spans of bytes."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -10,11 +11,12 @@ from mixwell_core.examples import Strings
 from mixwell_core.features import dates, patterns, spec
 from mixwell_core.features.alphabet import alphabet_for
 from mixwell_core.features.sheet import Sheet
-from mixwell_core.features.strings import EMPTY, chained, decimals
+from mixwell_core.features.strings import EMPTY, chained, decimals, offsets_of
 from mixwell_core.features.words import PADDING, Spans, append, decode, split_words
 from mixwell_core.jit import inlined, kernel
 
 MAX_ENTRIES = 1 << 25  # tokens and products, of all rules in one batch
+_FEW = 16
 
 
 class Allowance:
@@ -44,13 +46,18 @@ def tokens_of(
             _check_exact(rule, values, names, exact_below)
             spans = _categories(rule, values.numbers, texts)
         case spec.Bins():
-            edges = [_written(edge, 17) for edge in rule.edges]
-            labels = [f"..{edges[0]}", *map("..".join, itertools.pairwise(edges)), f"{edges[-1]}.."]
-            spans = _listed(Strings.of(labels), np.searchsorted(rule.edges, values.numbers, "right")[:, None])
+            bins = np.searchsorted(rule.edges, values.numbers, "right")
+            spans = _listed(_bin_labels(rule.edges), bins[:, None])
         case spec.Date():
             spans = _listed(*dates.calendar_parts(rule, values, names))
     allowance.spend(spans.firsts[-1])
     return spans
+
+
+@functools.lru_cache(maxsize=256)
+def _bin_labels(edges: tuple[float, ...]) -> Strings:
+    written = ["", *(_written(edge, 17) for edge in edges), ""]
+    return Strings.of(list(map("..".join, itertools.pairwise(written))))
 
 
 def _padded(utf8: np.ndarray) -> np.ndarray:
@@ -66,7 +73,7 @@ def _spans(utf8: np.ndarray, starts: np.ndarray, stops: np.ndarray, firsts: np.n
 def _listed(labels: Strings, codes: np.ndarray) -> Spans:
     """Value v has the tokens labels[codes[v]], less those that are EMPTY."""
     present = codes != EMPTY
-    codes, firsts = codes[present], np.concatenate([[0], present.sum(axis=1)]).cumsum()
+    codes, firsts = codes[present], offsets_of(present.sum(axis=1))
     return _spans(labels.utf8, labels.offsets[codes], labels.offsets[codes + 1], firsts)
 
 
@@ -85,17 +92,19 @@ def _check_exact(rule: spec.Category, values: Sheet, names: tuple[str, ...], exa
         raise values.error(int(rounded.argmax()), names, cause)
 
 
+def _spelt(numbers: np.ndarray, digits: int) -> Strings:
+    if len(numbers) > _FEW and np.abs(numbers).max() < 10.0 ** min(digits, 16) and not (numbers % 1).any():
+        return decimals(numbers.astype(np.int64))
+    return Strings.of([_written(number, digits) for number in numbers.tolist()])
+
+
 def _categories(rule: spec.Category, numbers: np.ndarray, texts: Strings) -> Spans:
     codes = np.arange(len(numbers))
     if not rule.keep_empty:
         codes[texts.offsets[1:] == texts.offsets[:-1]] = EMPTY
     if (is_number := ~np.isnan(numbers)).any():
         distinct, positions = np.unique(numbers[is_number], return_inverse=True)
-        is_whole = (distinct == distinct.round()) & (np.abs(distinct) < 10.0 ** min(rule.digits, 16))
-        fractions = Strings.of([_written(number, rule.digits) for number in distinct[~is_whole].tolist()])
-        texts = chained([texts, decimals(distinct[is_whole].astype(np.int64)), fractions])
-        place = np.where(is_whole, is_whole.cumsum(), is_whole.sum() + (~is_whole).cumsum()) - 1
-        codes[is_number] = len(numbers) + place[positions]
+        texts, codes[is_number] = chained([texts, _spelt(distinct, rule.digits)]), len(numbers) + positions
     return _listed(texts, codes[:, None])
 
 

@@ -22,6 +22,7 @@ LARGEST_WEIGHT = 1e20
 LEAST_VARIANCE = 1e-35
 _LEAST_SHRINK = 1e-7  # rounding must not take a variance to zero, which would freeze its weight
 _NO_RIVAL = -1
+_AHEAD = 24  # entries, by which weights are fetched early
 
 
 class Weights(NamedTuple):
@@ -68,15 +69,20 @@ def _score(
     means, _, stride = weights
     labels, width = by_label.shape
     start, stop = uint64(sparse.offsets[example]), uint64(sparse.offsets[example + 1])
-    for entry in range(stop, uint64(sparse.offsets[min(example + 2, len(sparse.offsets) - 1)])):
-        prefetch(means, sparse.rows[entry] * stride)
-        prefetch(means, sparse.rows[entry] * stride + labels - 1)
-    for first in range(0, labels, LANES):
-        sums = splat(float32(0))
+    last = uint64(sparse.offsets[-1] - 1)
+    for first in range(0, labels, 2 * LANES):
+        sums = more_sums = splat(float32(0))
         for entry in range(start, stop):
-            row = load(means, sparse.rows[entry] * stride + first)
-            sums = multiply_add(row, splat(sparse.values[entry]), sums)
+            ahead = sparse.rows[min(entry + uint64(_AHEAD), last)] * stride + first
+            at, x = sparse.rows[entry] * stride + first, splat(sparse.values[entry])
+            prefetch(means, ahead)
+            prefetch(means, ahead + LANES - 1)
+            sums = multiply_add(load(means, at), x, sums)
+            if first + LANES < labels:
+                prefetch(means, ahead + min(2 * LANES, labels - first) - 1)
+                more_sums = multiply_add(load(means, at + LANES), x, more_sums)
         store(scores, first, sums)
+        store(scores, first + LANES, more_sums)
     for label in range(labels if width else 0):
         sums = splat(float32(0))
         for column in range(0, width, LANES):
@@ -126,7 +132,7 @@ def learn(
     outputs = 1 if regression else len(label_counts)
     dense_means = _transposed(means, stride, outputs, dense)
     dense_variances = _transposed(variances, stride, outputs, dense)
-    scores = np.empty(outputs + LANES, np.float32)
+    scores = np.empty(outputs + 2 * LANES, np.float32)
     offsets, rows, values = sparse
     block, width, examples = dense.values, dense.values.shape[1], len(offsets) - 1
     scored, hits = int(record[SCORED]), 0
@@ -214,7 +220,7 @@ def predict(
     """For the labels listed in `order`: the position of each example's best, and every score if asked."""
     examples = len(sparse.offsets) - 1
     by_label = _transposed(weights.means, weights.stride, outputs, dense)
-    scores = np.empty(outputs + LANES, np.float32)
+    scores = np.empty(outputs + 2 * LANES, np.float32)
     best = np.zeros(examples, np.uint32)
     table = np.empty((examples if all_scores else 0, len(order)), np.float32)
     for example in range(examples):

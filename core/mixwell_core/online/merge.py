@@ -1,6 +1,7 @@
 """Merges the diffs that several workers made on one base."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numba import uint64
@@ -9,7 +10,7 @@ from mixwell_core.errors import InvalidInput
 from mixwell_core.examples import NO_EDIT, LabelEdit
 from mixwell_core.features import moments
 from mixwell_core.features.ids import distinct
-from mixwell_core.features.strings import take_strings
+from mixwell_core.features.strings import joined_offsets, take_strings
 from mixwell_core.jit import kernel
 from mixwell_core.online import tally
 from mixwell_core.online.diff import Diff
@@ -98,14 +99,13 @@ def _merge_moments(columns: np.ndarray, count: int, after: np.ndarray, before: n
     return merged.reshape(count, moments.MOMENT_COUNT)
 
 
-def _joined_offsets(parts: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([[0], *map(np.diff, parts)]).cumsum()
-
-
 def merge(diffs: Sequence[Diff], edit: LabelEdit = NO_EDIT) -> Diff:
     """Counts add, variances take the minimum, and weights are averaged as the spec's `merge` says."""
     if any(len(diff.merge_terms) != len(diff.means) or diff.spec != diffs[0].spec for diff in diffs):
         raise InvalidInput("only diffs that were sealed on one model can be merged")
+
+    if len(diffs) == 1 and edit == NO_EDIT and diffs[0].spec.merge == "weighted":
+        return replace(diffs[0], base_moments=np.zeros_like(diffs[0].moments))
 
     def joined(name: str) -> np.ndarray:
         return np.concatenate([getattr(diff, name) for diff in diffs])
@@ -124,7 +124,7 @@ def merge(diffs: Sequence[Diff], edit: LabelEdit = NO_EDIT) -> Diff:
     group_offsets, members = groups = _group(features, len(ids))
     weights = _merge_weights(
         groups,
-        _joined_offsets([diff.weight_offsets for diff in diffs]),
+        joined_offsets([diff.weight_offsets for diff in diffs]),
         np.concatenate(weight_labels),
         joined("means"),
         joined("variances"),
@@ -132,7 +132,7 @@ def merge(diffs: Sequence[Diff], edit: LabelEdit = NO_EDIT) -> Diff:
         max(len(slot_of), 1),
         len(diffs) if diffs[0].spec.merge == "mean" else 0,
     )
-    name_offsets = _joined_offsets([diff.name_offsets for diff in diffs])
+    name_offsets = joined_offsets([diff.name_offsets for diff in diffs])
     column_ids, columns = distinct(joined("column_ids"))
     merged_moments = _merge_moments(
         columns, len(column_ids), joined("moments").ravel(), joined("base_moments").ravel()

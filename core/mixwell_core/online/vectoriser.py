@@ -97,11 +97,13 @@ class Vectoriser:
 
     def _retyped(self, batch: Extract, rows: np.ndarray) -> Fields | None:
         examples = batch.examples
-        if isinstance(batch, RuledExtract) or isinstance(examples, Sparse) or examples.layout > Layout.TABLE:
+        if isinstance(examples, Sparse) or examples.layout > Layout.TABLE:
             return None
         seen = self._state.current.seen
         kinds = codes.mismatched(examples.cells, examples.block.shape[1], len(examples.names), rows, seen)
-        return codes.converted(examples, kinds) if len(kinds) else None
+        if not len(kinds):
+            return None
+        return codes.converted(examples, np.where(batch.typed_fields[: len(kinds)], kinds, codes.EITHER))
 
     def _locate(self, batch: Extract, learn: bool) -> tuple[np.ndarray, np.ndarray]:
         """The row of each slot, and the column of each field. Learning makes those that are new."""
@@ -131,9 +133,9 @@ class Vectoriser:
     ) -> tuple[Parsed, Dense]:
         """The defaults' counts, and the block as vectors if it is not among them."""
         current, examples = self._state.current, batch.examples
-        if not (batch.block_is_apart and isinstance(examples, Fields)):
+        if not batch.block_is_apart:
             return batch.parsed, _NO_DENSE
-        block, width = examples.block, examples.block.shape[1]
+        block, width = batch.block, batch.block.shape[1]
         own = rows[1 : 2 * width + 1]
         # A column that was ever missing needs its presence feature, which only the counts carry.
         if ABSENT in own or (current.seen[own] != current.seen[0]).any():

@@ -31,7 +31,7 @@ def warm_up() -> None:
             model.learn(model.prepare(examples), target)
             model.predict(model.prepare(examples))
             sealed = model.seal()
-            model.apply(Diff.from_bytes(merge([sealed]).to_bytes(), "a merge"), sealed)
+            model.apply(Diff.from_bytes(merge([sealed, sealed]).to_bytes(), "a merge"), sealed)
             model.whole_base()
             model.facts(with_fields=True)
     # These rules use every kernel that any does, and no regular expression, which would load Arrow.

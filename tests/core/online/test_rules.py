@@ -147,7 +147,16 @@ def test_dates_in_every_form(zone, moment):
 
 
 @pytest.mark.parametrize(
-    ("number", "layout"), [(202403, "%Y%m"), (20240301, "%Y%m%d"), (202403011430, "%Y%m%d%H%M")]
+    ("number", "layout"),
+    [
+        (202403, "%Y%m"),
+        (20240301, "%Y%m%d"),
+        (202403011430, "%Y%m%d%H%M"),
+        (31032024, "%d%m%Y"),
+        (1032024, "%d%m%Y"),
+        (3312024, "%m%d%Y"),
+        (240331, "%y%m%d"),
+    ],
 )
 def test_a_dates_digits_are_not_taken_for_seconds(number, layout):
     with pytest.raises(InvalidInput, match=f"row 1, field 'at': {number} .*format, '{layout}'"):
@@ -161,6 +170,16 @@ def test_a_dates_digits_are_not_taken_for_seconds(number, layout):
         assert tokens(Date(parts="year", format="%s"), {"at": form}) == {f"year {year}": 1}
     with pytest.raises(InvalidInput, match="format"):
         tokens(Date(), {"at": str(number)})
+
+
+def test_a_mistyped_value_is_converted_unless_a_rule_takes_it_either_way():
+    rules = [Bins("age", [35]), Words("code"), Date("at", parts="year")]
+    typed = {"age": 41, "code": "7", "at": "2024-03-01", "size": 3, "zip": "10001"}
+    model = train(new_model(features=rules), [typed, typed | {"age": 30, "size": 5}] * 20, [0, 1] * 20)
+    mistyped = {"age": "41", "code": 7, "at": datetime.date(2024, 3, 1), "size": "3", "zip": 10001}
+    assert features(model, mistyped) == features(model, typed)
+    for X in [mistyped], pd.DataFrame([mistyped]):
+        np.testing.assert_allclose(scores(model, X), scores(model, [typed]), atol=1e-6)
 
 
 def test_no_day_of_1970_is_taken_for_digits():
