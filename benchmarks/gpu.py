@@ -213,7 +213,7 @@ def rankings(mw):
         lambda p: p.scores,
         1e-7,
     )
-    graph = web(5_700_000, 28)
+    graph = web(5_700_000, 26.7)
     case = f"PageRank, web-like, {graph.nnz / 1e6:.0f}M links"
     ours = compare(mw, case, mw.pagerank, [graph], lambda p: p.scores, 1e-7, target=None)
     flipped = peers.transition(graph)

@@ -9,4 +9,4 @@ def every_device(request):
     """Where `run_job` runs. In a mixed cluster, every other worker has no card."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(running, "DEVICES", request.param)
-        yield
+        yield request.param

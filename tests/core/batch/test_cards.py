@@ -34,7 +34,7 @@ def uploads(monkeypatch):
     sizes, put = [], card().put
 
     def counted(array):
-        sizes.extend([array.nbytes] * isinstance(array, np.ndarray))
+        sizes.append(array.nbytes)
         return put(array)
 
     monkeypatch.setattr(card(), "put", counted)

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
@@ -9,17 +10,16 @@ from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import cupy
-import cupyx
-import numpy as np
 
-from mixwell_core.batch.blocks import Allocate, Block, Csr, even_cuts, row_cuts, stored_entries
+from mixwell_core.batch.blocks import Block, Csr, even_cuts, row_cuts, stored_entries
+from mixwell_core.batch.cuda.transfers import to_card, to_host
 from mixwell_core.batch.devices import Device, OnCard
 from mixwell_core.batch.worker import Here
-from mixwell_core.errors import LimitExceeded
+from mixwell_core.errors import Conflict, LimitExceeded
 
 Form = TypeVar("Form")
 _SHARE = 0.9  # of the memory that is free at the start
-_PINNED_BYTES = range(1 << 16, 1 << 27)  # locked memory is quick to fill, but scarce
+_IDLE_SECONDS = 5.0  # after which other programs get back the memory that holds nothing
 MOST_TILE_ENTRIES = 1 << 30  # of a sparse tile, so that sums of its 32-bit places cannot overflow
 
 
@@ -44,6 +44,7 @@ class Card(Device):
         self.turn = threading.RLock()  # for work that may fill the card, which threads must not do at once
         with self.working():  # fail now if the compiler or cuBLAS is missing
             cupy.ones((2, 2)) @ cupy.ones((2, 2))
+        threading.Thread(target=self._give_back_when_idle, name="mixwell-card", daemon=True).start()
 
     def limit_memory(self, nbytes: int) -> None:
         self.memory = nbytes
@@ -61,23 +62,17 @@ class Card(Device):
                 cupy.cuda.Stream.null.synchronize()
         except MemoryError as error:
             raise LimitExceeded(f"the job needs more memory than the GPU has: {error}") from None
+        except RuntimeError as error:  # the base of CUDA's errors and its libraries'
+            raise Conflict(f"the GPU failed: {error}") from error
 
     def zeros(self, here: Here, shape: Any, dtype: Any) -> Any:
         return cupy.zeros(shape, dtype)
 
     def put(self, array: Any) -> Any:
-        """A sparse block's indices become signed, as CuPy wants them."""
-        if isinstance(array, Csr):
-            indptr, indices = (self.put(part.view(np.int32)) for part in array.arrays[:2])
-            return Csr(indptr, indices, self.put(array.data), array.columns)
-        copy = cupy.empty(array.shape, array.dtype)
-        copy.set(np.ascontiguousarray(array))
-        return copy
+        return to_card(array)
 
     def get(self, array: Any) -> Any:
-        if isinstance(array, OnCard):
-            return array.read()
-        return to_host(array, cupyx.empty_pinned if array.nbytes in _PINNED_BYTES else np.empty)
+        return array.read() if isinstance(array, OnCard) else to_host(array)
 
     def window(self, array: Any) -> OnCard:
         return _Window(self, array)
@@ -125,7 +120,15 @@ class Card(Device):
             return [(slice(0, len(block)), block)]
         return [(slice(a, b), block[a:b]) for a, b in pairwise(cuts)]
 
+    def _give_back_when_idle(self) -> None:
+        while True:
+            self._is_idle = True
+            time.sleep(_IDLE_SECONDS)
+            if self._is_idle:
+                self._pool.free_all_blocks()
+
     def _allocate(self, nbytes: int) -> Any:
+        self._is_idle = False
         while True:
             try:
                 return self._pool.malloc(nbytes)
@@ -148,15 +151,6 @@ class Card(Device):
 
 def card_of(here: Here) -> Card:
     return cast(Card, here.device)
-
-
-def to_host(block: Any, empty: Allocate) -> Any:
-    if isinstance(block, Csr):
-        indptr, indices, data = (to_host(part, empty) for part in block.arrays)
-        return Csr(indptr.view(np.uint32), indices.view(np.uint32), data, block.columns)
-    copy = empty(block.shape, block.dtype)
-    block.get(out=copy)
-    return copy
 
 
 class _Window(OnCard):

@@ -12,7 +12,7 @@ from cupyx import jit
 
 from mixwell_core.batch.blocks import Csr
 from mixwell_core.batch.cuda import sparse
-from mixwell_core.batch.cuda.card import card_of, to_host
+from mixwell_core.batch.cuda.card import card_of
 from mixwell_core.batch.cuda.launch import (
     WARP,
     first_lane,
@@ -23,6 +23,7 @@ from mixwell_core.batch.cuda.launch import (
     thread_number,
     warp_union,
 )
+from mixwell_core.batch.cuda.transfers import to_host
 from mixwell_core.batch.devices.contracts import Goal, Meeting, Tile
 from mixwell_core.batch.kernels.neighbours import CANCELLED, NOBODY
 from mixwell_core.batch.worker import Here

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import os
 import threading
 from typing import Any
 
@@ -21,6 +22,9 @@ def _open() -> Any:
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             return "CuPy is not installed: install mixwell[cuda13], or mixwell[cuda12] for an older driver"
         return f"CuPy finds no usable GPU: {' '.join(str(error).split())[:300]}"
+
+
+os.register_at_fork(after_in_child=_open.cache_clear)  # a child cannot use its parent's card
 
 
 class CardFinder:
