@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 _WORKERS, _HELD_OUT = 3, 450
-_STEPS = 6, 24, 90, 300, 927, 20_000, 200_000  # the first five are one pass
+_STEPS = 6, 24, 90, 300, 927, 10_000, 100_000  # the first five are one pass
 
 
 @commands.command(rich_help_panel="Serve")
