@@ -25,7 +25,7 @@ _FEW = 32  # below this many items, Python's own loops beat a NumPy call
 def frozen(values: object, dtype: np.typing.DTypeLike) -> np.ndarray:
     """A read-only contiguous view, like one of received bytes, so that kernels compile only once."""
     array = np.ascontiguousarray(values, dtype).view()
-    array.setflags(False)
+    array.setflags(write=False)
     return array
 
 
