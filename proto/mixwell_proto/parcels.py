@@ -10,6 +10,7 @@ import numpy as np
 from mixwell_core.batch import values
 from mixwell_core.batch.blocks import Allocate
 from mixwell_core.errors import InvalidInput, LimitExceeded
+from mixwell_proto import wire
 from mixwell_proto.arrays import CHUNK_BYTES
 from mixwell_proto.channels import MAX_MESSAGE_BYTES
 from mixwell_proto.v1.batch_pb2 import ArrayType, Parcel
@@ -31,21 +32,18 @@ def whole(value: Any) -> Parcel:
         raise LimitExceeded(
             f"a step's arguments or results have {size:,} bytes; the limit is {MAX_MESSAGE_BYTES:,}"
         )
-    parcel.data = b"".join(buffers)
-    return parcel
+    return wire.with_data(parcel, buffers)
 
 
 def in_pieces(value: Any, **fields: Any) -> Iterator[Parcel]:
     """Any fault in the value is raised at once, before the first piece."""
     head, buffers = _described(value, **fields)
     if sum(map(len, buffers)) <= CHUNK_BYTES // 16:
-        head.data, buffers = b"".join(buffers), []
-    rest = (
-        Parcel(data=bytes(buffer[start : start + CHUNK_BYTES]))
-        for buffer in buffers
-        for start in range(0, len(buffer), CHUNK_BYTES)
+        return iter([wire.with_data(head, buffers)])
+    chunks = (
+        buffer[at : at + CHUNK_BYTES] for buffer in buffers for at in range(0, len(buffer), CHUNK_BYTES)
     )
-    return itertools.chain([head], rest)
+    return itertools.chain([head], (wire.with_data(Parcel(), [chunk]) for chunk in chunks))
 
 
 def read(

@@ -1,55 +1,95 @@
-"""How messages become bytes and back. The bulk of a parcel skips protobuf, which would copy it five times."""
+"""How messages become bytes and back. The arrays in a parcel skip protobuf, which would copy them five times.
 
-from collections.abc import Callable
+Fields may come in any order, so a large one is written first, where the reader finds it without parsing.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf.descriptor import Descriptor
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from mixwell_proto.v1.batch_pb2 import Parcel
+from mixwell_proto.v1.batch_pb2 import Parcel, StepCalls
 
-_DATA_TAG = 3 << 3 | 2  # field 3, with a length
-_PREFIX_BYTES = 4
-SHORTEST_BULK, LONGEST_BULK = 1 << 14, (1 << 21) - 1  # the lengths whose varint has three bytes
+BULK_BYTES = 1 << 14
+_BULKY = Parcel.DESCRIPTOR, StepCalls.DESCRIPTOR
+_FIELD = 3  # the one's `data`, and the other's `calls`
+_TAG = _FIELD << 3 | 2
+_LONGEST_VARINT = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Bulk:
-    """Stands for a `Parcel` that has only `data`, and is the same on the wire."""
+    """Stands for a `Parcel` or `StepCalls`, and reads as one. `rest` has all fields but the large one."""
 
-    data: memoryview
+    rest: Message
+    buffers: Sequence[Any]
+
+    @property
+    def data(self) -> Any:
+        return self.buffers[0] if len(self.buffers) == 1 else b"".join(self.buffers)
+
+    @property
+    def calls(self) -> Any:
+        return _parse(Parcel, self.data)
 
     def __getattr__(self, field: str) -> Any:
-        return getattr(Parcel(), field)
+        return getattr(self.rest, field)
+
+    def pieces(self) -> list[Any]:
+        length, prefix = sum(map(len, self.buffers)), [_TAG]
+        while length > 127:
+            prefix.append(length & 127 | 128)
+            length >>= 7
+        return [bytes([*prefix, length]), *self.buffers, self.rest.SerializeToString()]
 
 
-def bulk(data: memoryview) -> Any:
-    return Bulk(data) if SHORTEST_BULK <= len(data) <= LONGEST_BULK else Parcel(data=bytes(data))
+def with_data(parcel: Parcel, buffers: Sequence[memoryview]) -> Any:
+    if sum(map(len, buffers)) >= BULK_BYTES:
+        return Bulk(parcel, buffers)
+    parcel.data = b"".join(buffers)
+    return parcel
 
 
-def _prefix(length: int) -> bytes:
-    return bytes([_DATA_TAG, length & 127 | 128, length >> 7 & 127 | 128, length >> 14])
+def step_calls(calls: Any, **fields: Any) -> Any:
+    return (
+        Bulk(StepCalls(**fields), calls.pieces()) if type(calls) is Bulk else StepCalls(calls=calls, **fields)
+    )
+
+
+def _serialise(message: Any) -> bytes:
+    return b"".join(message.pieces()) if type(message) is Bulk else message.SerializeToString()
+
+
+def _span_of_first_field(message: bytes | memoryview) -> slice:
+    length = 0
+    for place, byte in enumerate(message[1 : 1 + _LONGEST_VARINT]):
+        length |= (byte & 127) << 7 * place
+        if byte < 128:
+            return slice(place + 2, place + 2 + length)
+    return slice(0, len(message) + 1)
+
+
+def _parse(kind: Any, message: bytes | memoryview) -> Any:
+    if (
+        len(message) >= BULK_BYTES
+        and message[0] == _TAG
+        and (span := _span_of_first_field(message)).stop <= len(message)
+    ):
+        view = memoryview(message)
+        rest = kind.FromString(view[span.stop :])
+        if all(field.number != _FIELD for field, _ in rest.ListFields()):
+            return Bulk(rest, [view[span]])
+    return kind.FromString(message)
 
 
 def serialiser(kind: Descriptor) -> Callable[[Any], bytes]:
-    serialise = GetMessageClass(kind).SerializeToString
-
-    def serialise_parcel(parcel: Any) -> bytes:
-        return (
-            b"".join([_prefix(len(parcel.data)), parcel.data]) if type(parcel) is Bulk else serialise(parcel)
-        )
-
-    return serialise_parcel if kind is Parcel.DESCRIPTOR else serialise
+    return _serialise if kind in _BULKY else GetMessageClass(kind).SerializeToString
 
 
 def parser(kind: Descriptor) -> Callable[[bytes], Any]:
-    parse = GetMessageClass(kind).FromString
-
-    def parse_parcel(message: bytes) -> Any:
-        length = len(message) - _PREFIX_BYTES
-        if SHORTEST_BULK <= length <= LONGEST_BULK and message.startswith(_prefix(length)):
-            return Bulk(memoryview(message)[_PREFIX_BYTES:])
-        return parse(message)
-
-    return parse_parcel if kind is Parcel.DESCRIPTOR else parse
+    message = GetMessageClass(kind)
+    return functools.partial(_parse, message) if kind in _BULKY else message.FromString

@@ -20,7 +20,7 @@ from mixwell_core.batch.registry import job, step
 from mixwell_core.batch.run import identity
 from mixwell_core.errors import Unavailable
 from mixwell_mix.batch import attempts, catalog, jobs, service
-from mixwell_proto import parcels
+from mixwell_proto import parcels, wire
 from mixwell_proto.calls import GrpcLink
 from mixwell_proto.channels import Access
 from mixwell_proto.services import BATCH, STEPS, TRANSFER
@@ -99,7 +99,8 @@ def test_a_job_leaves_only_its_result_and_that_in_two_copies(cluster, strategy):
 @pytest.mark.parametrize("strategy", ["broadcast", "block", "outer"])
 def test_no_block_passes_through_the_coordinator(cluster, monkeypatch, strategy):
     a, sizes, whole = cluster.mw.put(random_sparse(1500, 1500, 0.1)), [], parcels.whole
-    monkeypatch.setattr(parcels, "whole", lambda value: sizes.append((p := whole(value)).ByteSize()) or p)
+    serialise = wire.serialiser(pb.Parcel.DESCRIPTOR)
+    monkeypatch.setattr(parcels, "whole", lambda value: sizes.append(len(serialise(p := whole(value)))) or p)
     product = cluster.mw.multiply(a, a, strategy=strategy)
     assert 0 < sum(sizes) < a.nbytes / 10 < product.job.bytes_moved
 

@@ -15,7 +15,7 @@ from mixwell_cluster.threads import in_background
 from mixwell_core.batch.executor import Control, on_each_worker
 from mixwell_core.batch.worker import Call, Capacity, Outcome
 from mixwell_core.errors import Error, Unavailable
-from mixwell_proto import parcels
+from mixwell_proto import parcels, wire
 from mixwell_proto.services import STEPS
 from mixwell_proto.v1.batch_pb2 import StepCalls
 
@@ -45,7 +45,7 @@ class StepsExecutor(abc.ABC):
 
     def execute(self, calls: Mapping[str, Sequence[Call]], control: Control) -> dict[str, Outcome]:
         def execute_on(worker: str) -> Outcome:
-            request = StepCalls(owner=control.owner, term=self._term, calls=parcels.whole(calls[worker]))
+            request = wire.step_calls(parcels.whole(calls[worker]), owner=control.owner, term=self._term)
             control.gauges[worker] = partial(self._gauge, worker, control.owner)
             outcome = Outcome(*parcels.read(self._stub(worker).execute(request, timeout=_STEP_SECONDS)))
             control.gauges[worker] = lambda: 1.0
