@@ -11,12 +11,23 @@ import numpy as np
 
 from mixwell_core.batch.blocks import Allocate, Block, Csr
 from mixwell_core.batch.memory import Memory
-from mixwell_core.intrinsics import VECTOR_BYTES, filled, lanes, larger, load, multiply_add, splat, store
-from mixwell_core.jit import kernel, reordered_kernel
+from mixwell_core.intrinsics import (
+    VECTOR_BYTES,
+    filled,
+    lanes,
+    larger,
+    load,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+)
+from mixwell_core.jit import inlined, kernel, reordered_kernel
 
 # How `update` makes W: as it is, W = B, Lee and Seung's rule, or that many sweeps of HALS if positive.
 KEEP, PRODUCT, MULTIPLICATIVE = 0, -1, -2
 _TILE = 64  # rows
+_AHEAD = 12  # entries
 
 
 scratch = Memory(budget=sys.maxsize)  # outside any budget, but its arrays start on a cache line
@@ -64,6 +75,12 @@ def inner(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
+@inlined
+def _coming(indices: np.ndarray, p: int) -> int:
+    """The column of an entry that will be reached when its row of a factor has arrived in the cache."""
+    return indices[min(np.uint64(p + _AHEAD), np.uint64(len(indices) - 1))]
+
+
 @kernel
 def gather(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, f: np.ndarray, b: np.ndarray) -> None:
     """B = A · F, with each row's sums in registers."""
@@ -73,6 +90,9 @@ def gather(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, f: np.ndar
         for c in range(0, wide, 4 * step):
             s0 = s1 = s2 = s3 = filled(f, 0)
             for p in range(indptr[row], indptr[row + 1]):
+                if not c:
+                    for line in range(0, width, step):
+                        prefetch(f, _coming(indices, p) * width + line)
                 a, at = splat(data[p]), indices[p] * width + c
                 s0 = multiply_add(a, load(f, at), s0)
                 s1 = multiply_add(a, load(f, at + step), s1)
@@ -83,6 +103,8 @@ def gather(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, f: np.ndar
         for c in range(wide, width - step, 2 * step):
             s0 = s1 = filled(f, 0)
             for p in range(indptr[row], indptr[row + 1]):
+                prefetch(f, _coming(indices, p) * width + c)
+                prefetch(f, _coming(indices, p) * width + c + step)
                 a, at = splat(data[p]), indices[p] * width + c
                 s0, s1 = multiply_add(a, load(f, at), s0), multiply_add(a, load(f, at + step), s1)
             store(b, row * width + c, s0)
@@ -90,6 +112,7 @@ def gather(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, f: np.ndar
         if width % (2 * step):
             s0 = filled(f, 0)
             for p in range(indptr[row], indptr[row + 1]):
+                prefetch(f, (_coming(indices, p) + 1) * width - step)
                 s0 = multiply_add(splat(data[p]), load(f, (indices[p] + 1) * width - step), s0)
             store(b, (row + 1) * width - step, s0)
 
@@ -104,12 +127,14 @@ def scatter(
         if width == step:
             factor = load(w, row * width)
             for p in range(indptr[row], indptr[row + 1]):
+                prefetch(out, _coming(indices, p) * width)
                 at = indices[p] * width
                 store(out, at, multiply_add(splat(data[p]), factor, load(out, at)))
             continue
         for p in range(indptr[row], indptr[row + 1]):
-            a, at = splat(data[p]), indices[p] * width
+            a, at, soon = splat(data[p]), indices[p] * width, _coming(indices, p) * width
             for c in range(0, width, step):
+                prefetch(out, soon + c)
                 store(out, at + c, multiply_add(a, load(w, row * width + c), load(out, at + c)))
 
 

@@ -11,8 +11,10 @@ from mixwell_core.batch import blocks
 from mixwell_core.batch.blocks import Block, Csr, row_cuts
 from mixwell_core.batch.worker import Here
 from mixwell_core.errors import LimitExceeded
+from mixwell_core.intrinsics import prefetch
 from mixwell_core.jit import kernel
 
+_AHEAD = 16  # entries
 _ENTRIES_PER_TASK = 1 << 17
 
 Placed = tuple[int, int, Any]  # a block, after the row and column at which it starts
@@ -34,8 +36,12 @@ def column_counts(block: Csr) -> np.ndarray:
 def _scatter_by_column(block: tuple, start: int, stop: int, cursors: np.ndarray, out: tuple) -> None:
     indptr, indices, data = block
     _, out_indices, out_data = out
+    last = np.uint64(max(len(indices) - 1, 0))
     for i in range(start, stop):
         for p in range(indptr[i], indptr[i + 1]):
+            soon = cursors[indices[min(np.uint64(p + _AHEAD), last)]]
+            prefetch(out_indices, soon)
+            prefetch(out_data, soon)
             at = cursors[indices[p]]
             out_indices[at], out_data[at] = i, data[p]
             cursors[indices[p]] = at + uint32(1)
