@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.cases import COMMAND, EMBEDDED, PROXY, SERVER, TINY, Call, Case
+from benchmarks.cases import COMMAND, EMBEDDED, PROXY, SERVER, TINY, USUAL, Call, Case
 from benchmarks.harness import run_process, scratch
 
 SIDE = 100  # of a tiny input
@@ -16,6 +16,7 @@ _CAUSES = {
     f"{SERVER} {TINY}": "a job takes about ten gRPC calls, and the peer none",
     f"{PROXY} {TINY}": "a job takes about ten relayed calls, its records in ZooKeeper, and two rounds an iteration",
     f"{COMMAND} {TINY}": "numba and the compiled kernels load in each process",
+    f"{EMBEDDED} {USUAL}": "a job's fixed cost of about 2 ms, and a check of every entry, which the peer trusts",
     SERVER: "the inputs and the result cross gRPC, and the peer has them in memory",
     PROXY: "the inputs and the result cross gRPC twice, and get a second copy; the peer has them in memory",
     COMMAND: "numba and the compiled kernels load in each process",
@@ -38,7 +39,15 @@ def job(feature, sizes, make, ours, peers, *, cause="", unit="rows", interfaces=
     quality = more.pop("quality", None)
     peers = {name: spread(peer) for name, peer in peers.items()}
     return Case(
-        feature, sizes, unit, make, call, peers, interfaces=interfaces, cause=_CAUSES | {"": cause}, **more
+        feature,
+        sizes,
+        unit,
+        make,
+        call,
+        peers,
+        interfaces=interfaces,
+        cause=_CAUSES | ({f"{EMBEDDED} {USUAL}": cause, "": cause} if cause else {}),
+        **more,
     )
 
 

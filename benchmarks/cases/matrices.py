@@ -21,9 +21,11 @@ def product(feature, sizes, make, peers, **more):
     return job(feature, sizes, make, lambda mw, a, b: mw.multiply(a, b).get(), peers, **more)
 
 
-def top_ten(feature, sizes, make, peers):
+def top_ten(feature, sizes, make, peers, **more):
     once = {name: lambda a, peer=peer: Call(peer(a), least_runs=1) for name, peer in peers.items()}
-    return job(feature, sizes, make, lambda mw, a: mw.similarity(a, top_k=K).get(), once, linear=False)
+    return job(
+        feature, sizes, make, lambda mw, a: mw.similarity(a, top_k=K).get(), once, linear=False, **more
+    )
 
 
 def sparse_pair(rows):
@@ -95,6 +97,7 @@ CASES = [
         (SIDE, 2_000, 20_000),
         lambda rows: [normal(rows, SIDE)],
         {"faiss in float32": batch_peers.top_with_faiss},
+        cause="faiss rounds to float32, which halves its work; Mixwell keeps the input's precision",
     ),
     command(
         "`mixwell multiply`, sparse .npz",

@@ -24,6 +24,7 @@ from mixwell_proto.v1 import batch_pb2 as pb
 
 _LONG_SECONDS = 86400.0  # for calls that may copy or compute a matrix; a dead peer is noticed much sooner
 _TRIES = 4
+_UNSHARDED_BYTES = 1 << 17  # a job on so little is quicker without exchanges between workers
 _PARALLEL_TRANSFERS = 4
 
 
@@ -67,7 +68,8 @@ class Session:
             places = []
             for number, part in enumerate(source.parts):
                 # Once a stream has proved long, whole parts in turn keep the workers level, in fewer shards.
-                sharers = len(workers) if number < 4 * len(workers) else 1
+                is_small_operand = lend and getattr(part, "nbytes", math.inf) <= _UNSHARDED_BYTES
+                sharers = 1 if is_small_operand or number >= 4 * len(workers) else len(workers)
                 first = number % len(workers) * (sharers == 1)
                 uploads = [(first + turn, value) for turn, value in uploads_of(part, sharers, most_bytes)]
                 places += self.in_parallel(send, uploads)

@@ -26,6 +26,7 @@ _steps: dict[str, Callable[..., Any]] = {}
 _jobs: dict[str, JobKind] = {}
 
 
+@cache
 def step_name(function: Callable[..., Any]) -> str:
     return f"{function.__module__.removeprefix(_PACKAGE + '.')}.{function.__name__}"
 

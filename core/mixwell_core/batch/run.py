@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -69,6 +69,11 @@ def _add(left: Any, right: Any) -> Any:
     return left + right
 
 
+def total(parts: Iterable[Any]) -> Any:
+    """Their sum, in order. Tuples are added item by item, and a single part is returned as it is."""
+    return reduce(_add, parts)
+
+
 class Run:
     """One attempt at a job. If a worker is lost the driver is called again, with a new `Run`."""
 
@@ -112,7 +117,8 @@ class Run:
         self.rounds += 1
         try:
             outcomes = self._executor.execute(calls, self.control)
-            self._fraction = self.fraction
+            if self._phase_end > self._fraction:
+                self._fraction = self.fraction
         finally:
             self.control.gauges.clear()
         self.bytes_moved += sum(outcome.bytes_fetched for outcome in outcomes.values())
@@ -123,15 +129,16 @@ class Run:
 
         An array among `args` is broadcast: it travels once to each worker. Steps must not change it.
         """
-
-        def task(index: int, ref: Ref) -> Task:
-            return ref.worker, function, [ref, *(a.values[index] if isinstance(a, Each) else a for a in args)]
-
-        return self.call([task(index, ref) for index, ref in enumerate(over)])
+        return self.call(
+            [
+                (ref.worker, function, [ref, *[a.values[index] if type(a) is Each else a for a in args]])
+                for index, ref in enumerate(over)
+            ]
+        )
 
     def sum(self, function: Step, over: Sequence[Ref], *args: Any) -> Any:
-        """`map`, with the results added in order. Tuples are added item by item."""
-        return reduce(_add, self.map(function, over, *args))
+        """`map`, with the results added in order."""
+        return total(self.map(function, over, *args))
 
     def spread(
         self, wanted: Sequence[tuple[Ref, Sequence[str]]], fan_out: int = DEFAULT_FAN_OUT

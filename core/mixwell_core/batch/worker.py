@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from mixwell_core.batch.block_files import BlockFiles
 from mixwell_core.batch.blocks import Block, Csr, size_of, stack_rows, stored_entries
 from mixwell_core.batch.crew import Crew
@@ -22,6 +24,7 @@ from mixwell_core.priority import JOBS, behind_calls
 from mixwell_core.spec import DeviceName
 
 log = logging.getLogger(__name__)
+_PLAIN = {int, float, bool, str, type(None), np.ndarray}
 Call = tuple[str, Sequence[Any]]  # a step's name and its arguments
 
 
@@ -196,6 +199,9 @@ class Here:
         With `report`, the items done are the step's progress, unless an enclosing call reports already.
         """
         work = list(items)
+        if len(work) == 1:
+            self.check()
+            return [function(work[0], scratch()) if scratch else function(work[0])]
         results: list[Any] = [None] * len(work)
         tickets, failed = itertools.count(), threading.Event()
 
@@ -231,7 +237,7 @@ class Here:
         if isinstance(value, Ref):
             return value if value.deferred else self.fetch(value)
         if type(value) in (list, tuple):
-            return type(value)(self._resolve(item) for item in value)
+            return type(value)([item if type(item) in _PLAIN else self._resolve(item) for item in value])
         if isinstance(value, dict):
             return {name: self._resolve(item) for name, item in value.items()}
         return value

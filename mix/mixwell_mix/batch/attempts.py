@@ -1,5 +1,6 @@
 """One try at a job: find its inputs, run its driver, and enter its results in the catalog."""
 
+import functools
 import inspect
 import json
 import threading
@@ -22,6 +23,7 @@ from mixwell_proto.v1.batch_pb2 import Job, JobSpec, MatrixRecord
 COPIED_BYTES = 16 << 20
 _DEEPEST_RECIPE = 3
 _SMALL_VALUES_BYTES = 4096
+_signature_of = functools.cache(inspect.signature)
 
 
 def parse_options(kind: type[Options], text: str) -> Any:
@@ -104,7 +106,7 @@ class Attempts:
         try:
             if spec.values:
                 inputs |= run.fetch(self.locate(run, spec.values))
-            inspect.signature(kind.driver).bind(run, options, **inputs)
+            _signature_of(kind.driver).bind(run, options, **inputs)
         except (TypeError, AttributeError) as error:
             raise InvalidInput(f"wrong inputs for {spec.kind}: {error}") from None
         return kind, options, inputs

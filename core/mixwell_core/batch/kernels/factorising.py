@@ -8,6 +8,7 @@ import numpy as np
 from mixwell_core.batch.blas import serial_blas
 from mixwell_core.batch.blocks import Block, Csr, row_cuts, stored_entries
 from mixwell_core.batch.kernels import factors
+from mixwell_core.batch.run import total
 from mixwell_core.batch.worker import Here
 
 _WORK_PER_THREAD = 1 << 19  # multiplications
@@ -59,7 +60,7 @@ class FactorBlock:
             return gram
 
         with serial_blas():
-            return np.sum(here.parallel(improve_range, range(self.lanes)), axis=0)
+            return total(here.parallel(improve_range, range(self.lanes)))
 
 
 attach = FactorBlock

@@ -8,6 +8,7 @@ import numpy as np
 
 from mixwell_core.batch.blocks import Csr, weighted_cuts
 from mixwell_core.batch.kernels import links
+from mixwell_core.batch.run import total
 from mixwell_core.batch.worker import Here
 
 _LINKS_PER_THREAD = 1 << 16  # fewer are not worth a thread
@@ -61,7 +62,7 @@ class Nodes:
             return in_links, max((links.weigh_links(*piece.links, in_links) for piece in lane), default=-1)
 
         counts, unusable = zip(*here.parallel(weigh, self._lanes), strict=True)
-        self.in_links, self.unusable = sum(counts[1:], counts[0]), max(unusable)
+        self.in_links, self.unusable = total(counts), max(unusable)
         self.links = int(self.in_links.sum())
         self.staying = sum(
             int(in_links[piece.first :][: piece.stop - piece.start].sum())
@@ -118,7 +119,7 @@ class Nodes:
                 links.measure(self.residuals, count, slot, piece.start, piece.stop, sums)
             return sums
 
-        return np.sum(here.parallel(collect_lane, self._lanes), axis=0)
+        return total(here.parallel(collect_lane, self._lanes))
 
 
 attach = Nodes

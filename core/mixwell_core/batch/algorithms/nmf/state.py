@@ -1,5 +1,6 @@
 """The two factors of A ≈ L · Sᵀ on the workers, and the rounds that update them."""
 
+import math
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
@@ -11,7 +12,7 @@ from mixwell_core.batch.blocks import Block, even_cuts, weighted_cuts
 from mixwell_core.batch.devices.contracts import Array, FactorBlock
 from mixwell_core.batch.kernels import factors
 from mixwell_core.batch.registry import step
-from mixwell_core.batch.run import Each, Run
+from mixwell_core.batch.run import Each, Run, total
 from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.batch.worker import Here
 
@@ -97,7 +98,7 @@ def update_short(
         return kernels.gram_of(short), kernels.gram_of(plain), kernels.inner(product, plain)
 
     cuts = even_cuts(len(rows.short_plain), kernels.lanes(here, rows.short_plain.size * rank * 4))
-    return tuple(map(sum, zip(*here.parallel(update_range, pairwise(cuts)), strict=True)))
+    return total(here.parallel(update_range, pairwise(cuts)))
 
 
 @step
@@ -167,7 +168,7 @@ class Factors:
     def update_short(self, rule: int, momentum: float = 0.0) -> None:
         arguments = self.arrivals, self.long_gram.astype(self.a.dtype), self.rank, rule, momentum
         self.short_gram, self._plain_gram, inner = self.run.sum(update_short, self.shards, *arguments)
-        self.explained = 2 * inner - float((self.long_gram * self._plain_gram).sum())
+        self.explained = 2 * inner - float(np.vdot(self.long_gram, self._plain_gram))
 
     def drop_extrapolation(self) -> None:
         """Go on from the plain S."""
@@ -175,11 +176,10 @@ class Factors:
 
     def keep_balanced(self) -> None:
         """L·d and S/d have the same error, and extrapolation runs along such lines until a factor overflows."""
-        long, short = np.diag(self.long_gram), np.diag(self.short_gram)
-        alive = (long > 0) & (short > 0)
-        tilt = np.log2(np.where(alive, long, 1)) - np.log2(np.where(alive, short, 1))
-        if np.abs(tilt).max() > _MOST_TILT:
-            scales = 2 ** np.round(tilt / 4)  # powers of two change no digit
+        squares = zip(self.long_gram.diagonal().tolist(), self.short_gram.diagonal().tolist(), strict=True)
+        tilts = [math.log2(long) - math.log2(short) if long > 0 < short else 0.0 for long, short in squares]
+        if max(map(abs, tilts)) > _MOST_TILT:
+            scales = 2 ** np.round(np.array(tilts) / 4)  # powers of two change no digit
             self.run.map(rescale, self.shards, scales.astype(self.a.dtype))
             both = np.outer(scales, scales)
             self.long_gram, self.short_gram = self.long_gram / both, self.short_gram * both

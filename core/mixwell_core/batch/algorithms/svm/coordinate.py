@@ -84,10 +84,12 @@ def ascend(here: Here, own: _Copy, first: int, passes: int, seed: int, tol: floa
 
     def ascend_group(group: _Group) -> None:
         state = group.rests, group.beta, group.w, group.intercepts
+        random = np.random.default_rng([seed, first])
         for number in range(first, first + passes):
             here.check()
-            order = np.random.default_rng([seed, number]).permutation(len(own.x))
-            due = order[number & ((1 << group.rests[order]) - 1).astype(np.int64) == 0]
+            # A row that has rested r times is due in every 2^r-th pass.
+            due = (group.rests <= (number & -number or 256).bit_length() - 1).nonzero()[0]
+            random.shuffle(due)
             ascent.linear_pass(
                 own.x.arrays, due, own.classes, group.tables, own.ridges, own.norms, own.bias, *state
             )

@@ -7,11 +7,9 @@ Shards return the Hessian for few features, and its products with a vector, for 
 """
 
 import math
-import operator
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -24,7 +22,7 @@ from mixwell_core.batch.blocks import Block, row_cuts, stored_entries
 from mixwell_core.batch.iterating import History
 from mixwell_core.batch.kernels import margins
 from mixwell_core.batch.registry import step
-from mixwell_core.batch.run import Run
+from mixwell_core.batch.run import Run, total
 from mixwell_core.batch.sharded import Ref
 from mixwell_core.batch.worker import Here
 
@@ -33,7 +31,6 @@ _ENTRIES_PER_THREAD = 1 << 17
 _FIRST_TRIALS = np.array([1 / 256, 1 / 32, 1 / 8, 0.4, 0.75, 1.0, 1.4, 2.5])
 _SHARPEN, _SHARPEST = 3.0, 1e5
 _CONJUGATE_STEPS = 200
-_total: Callable[[Iterable[Any]], Any] = partial(reduce, operator.add)
 
 
 @dataclass
@@ -75,7 +72,7 @@ def move(here: Here, ranges: list[_Range], length: float, sigma: float, cap: flo
         return *sums, margins.combination(part.x, part.one, part.examples[5]), part.half
 
     with serial_blas():
-        return tuple(map(_total, zip(*here.parallel(move_range, ranges), strict=True)))
+        return total(here.parallel(move_range, ranges))
 
 
 @step
@@ -93,7 +90,7 @@ def try_steps(
         margins.pulls_along(part.examples, steps, sigma, cap, pulls := np.empty(margins.TRIAL_STEPS))
         return pulls
 
-    return _total(here.parallel(try_range, ranges))
+    return total(here.parallel(try_range, ranges))
 
 
 @step
@@ -104,7 +101,7 @@ def curve(here: Here, ranges: list[_Range], v: np.ndarray) -> np.ndarray:
         margins.times(part.x, part.one, v, part.examples[3])
         return margins.combination(part.x, part.one, part.examples[3] * part.examples[6])
 
-    return _total(here.parallel(curve_range, ranges))
+    return total(here.parallel(curve_range, ranges))
 
 
 def _direction(
