@@ -17,7 +17,8 @@ from mixwell.readers.options import ReadOptions
 from mixwell.readers.source import Source
 from mixwell_core.errors import InvalidInput
 
-_INTEGER = r"^(0|-?[1-9]\d*)$"  # not 007, which is a code and keeps its zeros
+# Not 007, which is a code and keeps its zeros. pandas writes 7.0 in a column that once had a gap.
+_INTEGER = r"^(0|-?[1-9]\d*)(\.0)?$"
 _SAMPLE_BYTES = 1 << 16
 
 
@@ -74,6 +75,7 @@ def _read_plain_numbers(source: Source, columns: edges.Columns) -> tuple[Any, An
 
 def _as_integers(ends: list[Any]) -> list[Any]:
     if all(pc.all(pc.match_substring_regex(end, _INTEGER)).as_py() for end in (ends[0][:100], *ends)):
+        ends = [pc.replace_substring(end, ".0", "") for end in ends]
         for kind in pa.int64(), pa.uint64():
             try:
                 return [end.cast(kind) for end in ends]
