@@ -135,10 +135,15 @@ def solve(run: Run, problems: Problems) -> list[Solution]:
         ]
         common = [problems.classes, problems.costs, problems.ridges, options.bias]
         tasks.append((worker.id, begin, [x, dtype.name, common, groups]))
-    copies, done, passes = run.call(tasks), 0, 3
+    copies = run.call(tasks)
+    done, passes = (history.resumed or {}).get("passes", (0, 3))
+
+    def saved() -> dict[str, Any]:
+        return {"beta": np.hstack(run.map(read_beta, copies)), "passes": (done + passes, passes)}
+
     while True:
         duals, gaps = np.hstack(run.map(ascend, copies, done, passes, options.seed, options.tol))
-        history.add(relative_gap(duals, gaps).max(), lambda: {"beta": np.hstack(run.map(read_beta, copies))})
+        history.add(relative_gap(duals, gaps).max(), saved)
         if history.over:
             break
         done, passes = done + passes, _passes_needed(history.values, passes, options.tol)
