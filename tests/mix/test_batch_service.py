@@ -219,6 +219,17 @@ def test_the_upload_of_an_iterator_outlasts_a_worker(cluster, monkeypatch, at):
     assert (cluster.mw.put(blocks()).get() != A).nnz == 0
 
 
+def test_an_iterator_that_fails_is_not_taken_for_one_that_has_ended(cluster, monkeypatch):
+    monkeypatch.setattr("mixwell.batch.sources._STREAMED_BYTES", 1)
+
+    def blocks():
+        yield from (A, A, A)
+        raise Unavailable("its own source is down")
+
+    with pytest.raises(Unavailable, match="its own source"):
+        cluster.mw.put(blocks())
+
+
 def test_a_full_disk_on_the_client_does_not_stop_an_upload(cluster, monkeypatch):
     monkeypatch.setattr("mixwell.batch.spool._MEMORY_BYTES", 1)
     monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: open("/dev/full", "r+b"))  # noqa: SIM115

@@ -67,8 +67,8 @@ class Session:
                 return self.transport.deposit(source.dask_array, id, workers)
             places = []
             for number, part in enumerate(source.parts):
-                # Once a stream has proved long, whole parts in turn keep the workers level, in fewer shards.
                 is_small_operand = lend and getattr(part, "nbytes", math.inf) <= _UNSHARDED_BYTES
+                # Once a stream has proved long, whole parts in turn keep the workers level, in fewer shards.
                 sharers = 1 if is_small_operand or number >= 4 * len(workers) else len(workers)
                 first = number % len(workers) * (sharers == 1)
                 uploads = [(first + turn, value) for turn, value in uploads_of(part, sharers, most_bytes)]
@@ -80,14 +80,8 @@ class Session:
             request.content = pb.PutRequest.CONTENT_DOCUMENTS
             request.options = (documents or DocumentOptions()).model_dump_json()
         with contextlib.ExitStack() as stack:
-            if not self.transport.shares_memory:
-                sources = [
-                    s
-                    if s.repeatable
-                    else replace(s, parts=stack.enter_context(Spool(s.parts)), repeatable=True)
-                    for s in sources
-                ]
-            stored = self._store(request, sources, upload, all(source.repeatable for source in sources))
+            sources = [self._repeatable(source, stack) for source in sources]
+            stored = self._store(request, sources, upload)
         return [Matrix(self, info, ticket) for info, ticket in stored]
 
     def matrices(
@@ -176,13 +170,17 @@ class Session:
     def close(self) -> None:
         self.leases.close()
 
+    def _repeatable(self, source: Source, stack: contextlib.ExitStack) -> Source:
+        """The embedded engine loses no worker, so it never needs a second pass."""
+        if source.repeatable or self.transport.shares_memory:
+            return source
+        return replace(source, parts=stack.enter_context(contextlib.closing(Spool(source.parts))))
+
     def _put_values(self, values: dict[str, Any], lend: bool, tickets: list[object]) -> str:
         def upload(value: Any, id: str, workers: Sequence[str]) -> list[pb.Place]:
             return [self.transport.upload(pb.Place(worker=workers[0], key=id), value, lend=lend)]
 
-        ((info, ticket),) = self._store(
-            pb.PutRequest(content=pb.PutRequest.CONTENT_VALUES), [values], upload, True
-        )
+        ((info, ticket),) = self._store(pb.PutRequest(content=pb.PutRequest.CONTENT_VALUES), [values], upload)
         tickets.append(ticket)
         return str(info.id)
 
@@ -191,10 +189,9 @@ class Session:
         template: pb.PutRequest,
         sources: Sequence[Any],
         upload: Callable[..., list[pb.Place]],
-        repeatable: bool,
     ) -> list[tuple[pb.Matrix, object]]:
         """Reserve, upload and put; all over again if a worker is lost before the blocks have a second copy."""
-        tries_left = _TRIES if repeatable else 1
+        tries_left = 1 if self.transport.shares_memory else _TRIES
         while True:
             tries_left -= 1
             request, tickets, reserved = pb.PutRequest(), [], False

@@ -4,7 +4,7 @@ import contextlib
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Any
 
 from mixwell_core.errors import StorageFailure
 
@@ -17,23 +17,21 @@ class Spool:
     def __init__(self, items: Iterable[Any]) -> None:
         self._items, self._count = iter(items), 0
         self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
-        self._failure: OSError | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self._failure: Exception | None = None
 
     def __iter__(self) -> Iterator[Any]:
         if self._failure:
-            raise StorageFailure(f"the upload lost a worker, and its rows could not be kept: {self._failure}")
+            raise self._failure
         self._file.seek(0)
         for _ in range(self._count):
             yield pickle.load(self._file)
-        for item in self._items:
-            self._keep(item)
-            yield item
+        try:
+            for item in self._items:
+                self._keep(item)
+                yield item
+        except Exception as error:  # an iterator that has failed would now seem to have ended
+            self._failure = error
+            raise
 
     def _keep(self, item: Any) -> None:
         """A full disk matters only if there is another pass."""
@@ -42,6 +40,11 @@ class Spool:
                 pickle.dump(item, self._file, protocol=5)
                 self._count += 1
             except OSError as error:
-                self._failure = error
-                with contextlib.suppress(OSError):  # its buffer cannot be written either
-                    self._file.close()
+                self._failure = StorageFailure(
+                    f"the upload lost a worker, and its rows could not be kept: {error}"
+                )
+                self.close()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # what is still buffered is not needed
+            self._file.close()
