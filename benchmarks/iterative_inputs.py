@@ -1,15 +1,12 @@
 """Seeded inputs of the NMF, SVM and PageRank benchmarks."""
 
-import gzip
-import json
-
 import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file, make_classification
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks.harness import data_file
-from benchmarks.matrix_inputs import rmat
+from benchmarks.matrix_inputs import newsgroup_posts, rmat
 
 _BLOCK_NODES = 250_000
 
@@ -24,8 +21,7 @@ def newsgroups():
     """Tf-idf and labels, for training and for testing."""
     vectoriser, parts = TfidfVectorizer(stop_words="english", min_df=2, sublinear_tf=True), []
     for split, vectorise in ("train", vectoriser.fit_transform), ("test", vectoriser.transform):
-        with gzip.open(data_file(f"text/20news-{split}.jsonl.gz"), "rt", encoding="utf-8") as lines:
-            posts = list(map(json.loads, lines))
+        posts = newsgroup_posts(split)
         labels = np.unique([post["label"] for post in posts], return_inverse=True)[1]
         parts += [_narrow(vectorise([post["text"] for post in posts]).sorted_indices()), labels]
     return parts

@@ -8,7 +8,6 @@ import tempfile
 import threading
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -19,24 +18,16 @@ import scipy.sparse as sp
 import mixwell
 from benchmarks import iterative_inputs as inputs
 from benchmarks import pagerank_peers
+from benchmarks.clusters import cluster_of
 from benchmarks.harness import best_seconds, print_heading, print_row
-from tests.processes import MIXWELL, Cluster, ZooKeeper
+from tests.processes import MIXWELL
 
 WIKIPEDIA = 5_700_000, 26.7  # nodes, and links a node before repeats are dropped
 
 
-@contextlib.contextmanager
 def two_workers():
     """With a proxy, a coordinator and ZooKeeper, all on the cores that the embedded mode has to itself."""
-    with tempfile.TemporaryDirectory() as folder:
-        zookeeper = ZooKeeper(Path(folder) / "zookeeper")
-        try:
-            with Cluster(
-                zookeeper.ready().address, Path(folder), "--threads", max(os.cpu_count() // 2, 1)
-            ) as cluster:
-                yield cluster
-        finally:
-            zookeeper.kill()
+    return cluster_of(2, "--threads", max(os.cpu_count() // 2, 1))
 
 
 @contextlib.contextmanager

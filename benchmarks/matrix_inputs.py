@@ -27,13 +27,15 @@ def rmat(scale, edge_factor=16, seed=0):
     return sp.csr_array((random.random(edges), (order[rows], order[columns])), shape=(1 << scale,) * 2)
 
 
+def newsgroup_posts(split):
+    with gzip.open(data_file(f"text/20news-{split}.jsonl.gz"), "rt", encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
+
+
 def newsgroups_tfidf():
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    texts = []
-    for split in ("train", "test"):
-        with gzip.open(data_file(f"text/20news-{split}.jsonl.gz"), "rt", encoding="utf-8") as lines:
-            texts += [json.loads(line)["text"] for line in lines]
+    texts = [post["text"] for split in ("train", "test") for post in newsgroup_posts(split)]
     return sp.csr_array(TfidfVectorizer().fit_transform(texts).sorted_indices())
 
 

@@ -67,6 +67,11 @@ def command(feature, sizes, write, arguments, peer, program, **more):
     )
 
 
+def peer_call(run, rows, quality=None):
+    """A peer compiles nothing, so one run will do unless it is very short."""
+    return Call(run, quality=quality, least_runs=1 + (rows == SIDE))
+
+
 def saved(matrix):
     sp.save_npz(path := scratch("matrix.npz"), matrix, compressed=False)
     return path
@@ -96,12 +101,12 @@ def scattered(rows, columns, per_row, seed=12):
 
 
 def posts(rows, topics=12):
-    """Unit rows of word weights, and their topics. A post has the common words and a fifth of its topic's own."""
+    """Unit rows of word weights, and their topics. A post has two common words for each of its topic's own."""
     random, words = np.random.default_rng(13), width(rows, 30_000)
     lengths = np.ceil(min(words / 8, 60) * random.lognormal(-0.3, 0.7, rows)).astype(int)
     labels = random.integers(topics, size=rows)
-    ranks = (words ** random.random(lengths.sum()) ** 0.6).astype(int) - 1
-    shift = np.repeat(labels, lengths) * (words // topics) * (random.random(len(ranks)) < 0.2)
+    ranks = (words ** random.random(lengths.sum()) ** 0.8).astype(int) - 1
+    shift = np.repeat(labels, lengths) * (words // topics) * (random.random(len(ranks)) < 1 / 3)
     matrix = of_entries(np.log(2.0 + ranks), lengths, (ranks + shift) % words, words)
     matrix.data /= np.repeat(np.sqrt((matrix * matrix).sum(axis=1)), np.diff(matrix.indptr))
     return matrix, labels

@@ -7,8 +7,7 @@ import numpy as np
 
 from benchmarks import batch_peers
 from benchmarks.batch_peers import SPARSE_PEERS, TOP_PEERS, K
-from benchmarks.cases import Call
-from benchmarks.cases.jobs import SIDE, command, job, normal, posts, saved, scattered, width
+from benchmarks.cases.jobs import SIDE, command, job, normal, peer_call, posts, saved, scattered, width
 
 PEERS = ["scipy", "sparse_dot_mkl", "sparse_dot_topn", "python-graphblas", "similaripy", "faiss-cpu"]
 
@@ -22,7 +21,7 @@ def product(feature, sizes, make, peers, **more):
 
 
 def top_ten(feature, sizes, make, peers, **more):
-    once = {name: lambda a, peer=peer: Call(peer(a), least_runs=1) for name, peer in peers.items()}
+    once = {name: lambda a, peer=peer: peer_call(peer(a), a.shape[0]) for name, peer in peers.items()}
     return job(
         feature, sizes, make, lambda mw, a: mw.similarity(a, top_k=K).get(), once, linear=False, **more
     )
@@ -91,10 +90,10 @@ CASES = [
         {"SciPy": plain, "sparse_dot_mkl": batch_peers.with_mkl},
         cause="a check of every index and entry, which the peer trusts",
     ),
-    top_ten("Cosine top 10, sparse", (SIDE, 2_000, 20_000), lambda rows: posts(rows)[:1], TOP_PEERS),
+    top_ten("Cosine top 10, sparse", (SIDE, 1_500, 15_000), lambda rows: posts(rows)[:1], TOP_PEERS),
     top_ten(
         "Cosine top 10, dense float64",
-        (SIDE, 2_000, 20_000),
+        (SIDE, 1_500, 15_000),
         lambda rows: [normal(rows, SIDE)],
         {"faiss in float32": batch_peers.top_with_faiss},
         cause="faiss rounds to float32, which halves its work; Mixwell keeps the input's precision",
@@ -111,7 +110,7 @@ CASES = [
     ),
     command(
         "`mixwell similarity`, sparse .npz",
-        (SIDE, 2_000, 20_000),
+        (SIDE, 1_500, 15_000),
         lambda rows: saved(posts(rows)[0]),
         "similarity {0} -o {0}.out.npz",
         "sparse_dot_topn",

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from benchmarks import pagerank_peers
-from benchmarks.cases import EMBEDDED, Call
-from benchmarks.cases.jobs import SIDE, command, job, normal, of_entries, posts, saved, width
+from benchmarks.cases import EMBEDDED
+from benchmarks.cases.jobs import SIDE, command, job, normal, of_entries, peer_call, posts, saved, width
 from benchmarks.harness import scratch
 
 PEERS = ["scikit-learn", "scikit-learn-intelex", "liblinear-multicore", "scipy", "igraph"]
@@ -34,11 +34,8 @@ def sklearn_nmf(a, **settings):
     from sklearn.decomposition import NMF
 
     norm = np.sqrt((a * a).sum())
-    return Call(
-        partial(NMF(RANK, random_state=0, **settings).fit, a),
-        quality=lambda model: f"error {model.reconstruction_err_ / norm:.4f}",
-        least_runs=1 + (a.shape[0] == SIDE),
-    )
+    fit = partial(NMF(RANK, random_state=0, **settings).fit, a)
+    return peer_call(fit, a.shape[0], lambda model: f"error {model.reconstruction_err_ / norm:.4f}")
 
 
 def nmf(feature, sizes, make, ours, theirs):
@@ -75,10 +72,8 @@ def accuracy(x, y, test_x, test_y, model):
 
 
 def fitted_by(make_model):
-    return lambda x, y, *test: Call(
-        partial(make_model().fit, x, y),
-        quality=partial(accuracy, x, y, *test),
-        least_runs=1 + (len(y) == SIDE),
+    return lambda x, y, *test: peer_call(
+        partial(make_model().fit, x, y), len(y), partial(accuracy, x, y, *test)
     )
 
 
@@ -100,7 +95,9 @@ def liblinear(solver):
 
         problem = liblinearutil.problem(y, sp.csr_matrix(x))
         problem.set_bias(1)
-        return partial(liblinearutil.train, problem, f"-s {solver} -m {os.cpu_count()} -B 1 -q")
+        return peer_call(
+            partial(liblinearutil.train, problem, f"-s {solver} -m {os.cpu_count()} -B 1 -q"), len(y)
+        )
 
     return call
 
@@ -151,9 +148,7 @@ def with_igraph(graph):
 
     links = graph.tocoo()
     network = igraph.Graph(graph.shape[0], np.column_stack([links.row, links.col]), directed=True)
-    return Call(
-        partial(network.pagerank, weights=links.data.tolist()), least_runs=1 + (graph.shape[0] == SIDE)
-    )
+    return peer_call(partial(network.pagerank, weights=links.data.tolist()), graph.shape[0])
 
 
 def pagerank(solver, peers):
@@ -164,6 +159,7 @@ def pagerank(solver, peers):
         lambda mw, graph: mw.pagerank(graph, solver=solver),
         {"SciPy loop": lambda graph: partial(pagerank_peers.scipy_loop, graph)} | peers,
         unit="nodes",
+        cause="plain steps settle this graph as soon, and a sweep over its short rows costs more than SciPy's product",
     )
 
 
@@ -177,13 +173,13 @@ def svmlight(rows):
 SQUARED = {"kernel": "linear", "loss": "squared_hinge"}
 CASES = [
     nmf("NMF, dense, to convergence", (SIDE, None, None), mixtures, {}, {}),
-    nmf_steps("sparse", (SIDE, 5_000, 50_000), lambda rows: posts(rows)[:1], "hals", "cd"),
-    nmf_steps("dense float64", (SIDE, 2_000, 20_000), mixtures, "hals", "cd"),
+    nmf_steps("sparse", (SIDE, 3_000, 30_000), lambda rows: posts(rows)[:1], "hals", "cd"),
+    nmf_steps("dense float64", (SIDE, 1_500, 15_000), mixtures, "hals", "cd"),
     nmf_steps("sparse", (SIDE, 3_000, 30_000), lambda rows: posts(rows)[:1], "mu", "mu"),
-    nmf_steps("dense float64", (SIDE, 2_000, 20_000), mixtures, "mu", "mu"),
+    nmf_steps("dense float64", (SIDE, 1_500, 15_000), mixtures, "mu", "mu"),
     applied(
         "NMF `transform`",
-        (SIDE, 5_000, 50_000),
+        (SIDE, 3_000, 30_000),
         lambda rows: (posts(rows)[0], posts(min(rows, 2000))[0]),
         lambda mw, a: mw.nmf(a, RANK, max_iter=ITERATIONS),
         lambda result, a: result.transform(a).get(),
@@ -193,28 +189,28 @@ CASES = [
     ),
     svm(
         "Linear SVM, dense, `newton`",
-        (SIDE, 20_000, 200_000),
+        (SIDE, 10_000, 100_000),
         clouds,
         {"LinearSVC": fitted_by(linear_svc), "LIBLINEAR primal": liblinear(2)},
         SQUARED,
     ),
     svm(
         "Linear SVM, dense, hinge, `newton`",
-        (SIDE, 5_000, 50_000),
+        (SIDE, 3_000, 30_000),
         clouds,
         {"LIBLINEAR dual": liblinear(3)},
         {"kernel": "linear"},
     ),
     svm(
         "Linear SVM, sparse, 12 classes, `coordinate`",
-        (SIDE, 5_000, 50_000),
+        (SIDE, 3_000, 30_000),
         labelled_posts,
         {"LinearSVC": fitted_by(linear_svc), "LIBLINEAR dual": liblinear(1)},
         SQUARED | {"solver": "coordinate", "multiclass": "ovr"},
     ),
     svm(
         "RBF SVM, `coordinate`",
-        (SIDE, 2_000, 20_000),
+        (SIDE, 1_500, 15_000),
         clouds,
         {"scikit-learn-intelex": fitted_by(intel_svc)},
         {},
@@ -231,7 +227,7 @@ CASES = [
     ),
     applied(
         "RBF SVM `predict`",
-        (SIDE, 10_000, 100_000),
+        (SIDE, 5_000, 50_000),
         to_classify,
         lambda mw, x, y: mw.svm(x, y),
         lambda model, x: model.predict(x),
@@ -253,7 +249,7 @@ CASES = [
     pagerank("power", {}),
     command(
         "`mixwell nmf`, sparse .npz",
-        (SIDE, 5_000, 50_000),
+        (SIDE, 3_000, 30_000),
         lambda rows: saved(posts(rows)[0]),
         f"nmf {{0}} --rank {RANK} --max-iter {ITERATIONS}",
         "scikit-learn",
