@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import mixwell
+from mixwell.batch import downloads, session, sources
 from mixwell.batch import matrix as matrix_module
-from mixwell.batch import session, sources
 from tests.core.batch.matrices import as_array, random_sparse
 from tests.processes import eventually
 
@@ -102,7 +102,7 @@ def test_a_stream_may_reuse_its_buffer(mw):
 
 def test_indices_widen_when_the_non_zeros_need_it(mw, monkeypatch):
     matrix = mw.put(SPARSE[start : start + 20].astype(kind) for start, kind in [(0, "f4"), (20, "f8")])
-    monkeypatch.setattr(matrix_module, "MAX_ENTRIES", 100)
+    monkeypatch.setattr(downloads, "MAX_ENTRIES", 100)
     result = matrix.get()
     assert result.indices.dtype == result.indptr.dtype == np.int64
     np.testing.assert_array_equal(result.toarray(), DENSE)

@@ -71,7 +71,7 @@ class Csr:
 
     @staticmethod
     def from_scipy(matrix: Any) -> "Csr":
-        """A view of a valid SciPy CSR matrix without repeated entries. For users' data see `validation`."""
+        """A view of a valid SciPy CSR matrix without repeated entries. For users' data see `conversion`."""
         indptr, indices = (
             array.astype(np.int32, copy=False).view(np.uint32) for array in (matrix.indptr, matrix.indices)
         )

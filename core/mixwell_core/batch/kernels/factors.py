@@ -43,10 +43,6 @@ def padded(factor: np.ndarray, dtype: Any) -> np.ndarray:
     return copy
 
 
-def is_padded(factor: np.ndarray) -> bool:
-    return factor.ctypes.data % VECTOR_BYTES == 0 and factor.strides[0] % VECTOR_BYTES == 0
-
-
 def multiply(block: Block, f: np.ndarray, out: np.ndarray) -> None:
     if isinstance(block, Csr):
         gather(*block.arrays, f, out)

@@ -35,7 +35,7 @@ def column_lengths(here: Here, block: Csr) -> np.ndarray:
 
 @step
 def weigh_rows(here: Here, a: Csr, b_lengths: list[np.ndarray] | None, columns: int) -> tuple[Any, ...]:
-    """Ranges of rows with their products and expected entries, and the heaviest row's products."""
+    """Ranges of rows with their products and expected entries."""
     if b_lengths is None:
         running = a.indptr.astype(np.int64) * columns
     else:
@@ -46,7 +46,7 @@ def weigh_rows(here: Here, a: Csr, b_lengths: list[np.ndarray] | None, columns: 
     products = np.diff(running)
     # p products that fall at random on c columns meet c · (1 − e^(−p/c)) of them. Skew only lowers that.
     entries = -columns * np.expm1(products / -max(columns, 1)).sum()
-    return np.diff(cuts), np.diff(running[cuts]), float(entries), int(products.max(initial=0))
+    return np.diff(cuts), np.diff(running[cuts]), float(entries)
 
 
 @step
@@ -64,18 +64,16 @@ class Survey:
         self.entries = float(self.rows * self.columns)
         if a.sparse:
             lengths = run.map(keep_row_lengths, b.shards) if b.sparse else None
-            heights, products, entries, heaviest = zip(
+            heights, products, entries = zip(
                 *run.map(weigh_rows, a.shards, lengths, self.columns), strict=True
             )
             self._bounds = np.cumsum(np.concatenate([[0], *heights]))
             self._running = np.cumsum(np.concatenate([[0], *products]), dtype=float)
-            self.heaviest_row = max(heaviest)
             if self.sparse:
                 self.entries = sum(entries)
         else:
             self._bounds = np.array(even_cuts(self.rows, min(max(self.rows, 1), 4096)))
             self._running = self._bounds * float(b.nnz)
-            self.heaviest_row = b.nnz
         self.products = int(self._running[-1])
 
     @property
