@@ -38,11 +38,26 @@ class Misfit(Exception):
         self.row, self.cause = row, cause
 
 
+def _bytes_of(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Their UTF-8, never empty, and the offsets in it that bound each text."""
+    _, offsets, utf8 = texts.buffers()
+    bounds = np.frombuffer(
+        offsets, np.int32 if pa.types.is_string(texts.type) else np.int64, texts.offset + len(texts) + 1
+    )
+    return np.frombuffer(utf8 or b" ", np.uint8), bounds[texts.offset :]
+
+
 def present(texts: pa.Array, missing: Collection[str]) -> pa.Array:
     """Trimmed, with nulls for the missing values."""
-    trimmed = pc.utf8_trim_whitespace(texts)
-    is_missing = pc.is_in(trimmed, pa.array(sorted({"", *missing}), trimmed.type))
-    return pc.if_else(is_missing, None, trimmed) if is_missing.true_count else trimmed
+    octets, offsets = _bytes_of(texts)
+    # Most columns need neither step, as each text's length and outer bytes show.
+    outer = octets.take(np.append(offsets[:-1], offsets[1:] - 1), mode="clip")
+    if not np.all(outer.view(np.int8) > ord(" ")):  # bytes beyond ASCII are negative
+        texts = pc.utf8_trim_whitespace(texts)
+    elif np.all(np.diff(offsets) > max((len(text.encode()) for text in missing), default=0)):
+        return texts
+    is_missing = pc.is_in(texts, pa.array(sorted({"", *missing}), texts.type))
+    return pc.if_else(is_missing, None, texts) if is_missing.true_count else texts
 
 
 def first_row(mask: pa.Array) -> int | None:
@@ -52,7 +67,8 @@ def first_row(mask: pa.Array) -> int | None:
 def _cast(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
     """The first few are tried alone, because Arrow goes on after a failure, and slowly."""
     try:
-        texts[:_PROBED].cast(kind)
+        if len(texts) > 10 * _PROBED:
+            texts[:_PROBED].cast(kind)
         return texts.cast(kind)
     except pa.ArrowInvalid:
         return None
@@ -60,10 +76,11 @@ def _cast(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 def as_floats(texts: pa.Array, decimal: str = ".") -> pa.Array | None:
     """None unless each is a plain number, without a unit or marks between thousands."""
-    if decimal == "," and len(texts):
-        _, offsets, utf8 = (texts := pa.concat_arrays([texts])).buffers()
-        swapped = pa.py_buffer(utf8.to_pybytes().translate(_COMMA_AS_POINT))
-        texts = pa.Array.from_buffers(texts.type, len(texts), [texts.buffers()[0], offsets, swapped])
+    if decimal == ",":
+        swapped = pa.py_buffer(_bytes_of(texts)[0].tobytes().translate(_COMMA_AS_POINT))
+        texts = pa.Array.from_buffers(
+            texts.type, len(texts), [*texts.buffers()[:2], swapped], offset=texts.offset
+        )
     return _cast(texts, pa.float64())
 
 
@@ -226,9 +243,8 @@ def choose(texts: pa.Array, decimals: str, date_format: str | None, *, numeric: 
 
 def has_codes(texts: pa.Array) -> bool:
     """Such as 007. A look at each text's first two bytes spares most columns the search."""
-    _, offsets, utf8 = (texts := texts.cast(pa.string())).buffers()
-    starts = np.frombuffer(offsets, np.int32, len(texts), 4 * texts.offset)
-    octets = np.frombuffer(utf8, np.uint8)
+    octets, offsets = _bytes_of(texts)
+    starts = offsets[:-1]
     second = octets.take(starts[octets.take(starts, mode="clip") == ord("0")] + 1, mode="clip")
     return bool((second != ord(".")).any() and pc.match_substring_regex(texts, r"^0\d+$").true_count)
 
@@ -240,7 +256,7 @@ def are_fractions(texts: pa.Array) -> bool:
 
 def composed(texts: pa.Array) -> pa.Array:
     """A short text is a category, a label or an id, which loose accents or no-break spaces must not make two."""
-    if np.frombuffer(texts.buffers()[2], np.uint8).max(initial=0) < 128:
+    if _bytes_of(texts)[0].max() < 128:
         return texts
     short = pc.less_equal(pc.binary_length(texts), _SHORT_BYTES).fill_null(False)
     if pc.all(pc.string_is_ascii(candidates := texts.filter(short)), min_count=0).as_py():

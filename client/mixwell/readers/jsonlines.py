@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
@@ -64,24 +63,16 @@ class JsonLines:
 
     def _in_bulk(self, block: Block) -> Rows | None:
         """Arrow is told the fields, or it would respell dates and make a column for each word of a bag."""
-        ends = np.flatnonzero(block.octets == ord("\n"))
-        starts = np.append(0, ends[:-1] + 1)
-        starts, ends = starts[starts < ends], ends[starts < ends]
         columns = self._fields and _columns(block, self._fields)
         if not columns:
-            step = len(starts) // _SAMPLE_LINES + 1
-            try:
-                sample = [
-                    json.loads(block.data[a:b]) for a, b in zip(starts[::step], ends[::step], strict=True)
-                ]
-            except (ValueError, RecursionError):
-                return None
-            if not (fields := _fields_of(sample)) or not (columns := _columns(block, fields)):
+            if not (fields := _fields_of(_sample(block.data))) or not (columns := _columns(block, fields)):
                 return None
             self._fields = fields
-        if len(next(iter(columns.values()))) != len(starts):  # Arrow does not mind where lines end
+        # Arrow does not mind where lines end.
+        count, lines = len(next(iter(columns.values()))), block.end_line - block.first_line
+        if count != lines and count != sum(1 for line in block.data.splitlines() if line.strip()):
             return None
-        return Rows(len(starts), columns, lambda row: self._by_line(block).place(row))
+        return Rows(count, columns, lambda row: self._by_line(block).place(row))
 
     def _by_line(self, block: Block) -> Rows:
         records, lines, comments = [], [], 0
@@ -155,6 +146,16 @@ def _flatten(record: dict[str, Any]) -> None:
             del record[key]
             record.update(inner)
             objects += [name for name, value in inner.items() if type(value) is dict]
+
+
+def _sample(data: bytes) -> list[Any]:
+    """Records from all over a block; none if a line is no JSON."""
+    starts = {data.rfind(b"\n", 0, at) + 1 for at in range(0, len(data), len(data) // _SAMPLE_LINES + 1)}
+    lines = (data[start : data.index(b"\n", start)] for start in sorted(starts))
+    try:
+        return [json.loads(line) for line in lines if line.strip()]
+    except (ValueError, RecursionError):
+        return []
 
 
 def _fields_of(records: list[Any]) -> pa.StructType | None:

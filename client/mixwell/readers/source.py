@@ -22,7 +22,7 @@ from mixwell_core.errors import InvalidInput, LimitExceeded, NotFound
 
 BLOCK_BYTES = 4 << 20
 MAX_RECORD_BYTES = 64 << 20
-_TAIL_BYTES = 1 << 16
+_TAIL_BYTES, _CACHED_BYTES = 1 << 16, 1 << 18
 # A pipe that pauses ends its block early, once there are enough lines to tell the columns' types from.
 _PAUSE_SECONDS = 0.5
 _FEWEST_LINES = 1000
@@ -45,10 +45,6 @@ class Block(NamedTuple):
     first_line: int  # counted from 1
     data: bytes  # valid UTF-8 that ends in a line feed, and has no carriage return
     end_line: int = 0  # of a block straight from a source: where the next one starts
-
-    @property
-    def octets(self) -> np.ndarray:
-        return np.frombuffer(self.data, np.uint8)
 
 
 class Source:
@@ -222,7 +218,10 @@ def _cut_after_lines(unfinished: bytes, more: bytes, is_last: bool) -> tuple[byt
 
 
 def _count_lines(data: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # `data.count` is slower
+    """Several times faster than `data.count`."""
+    octets = np.frombuffer(data, np.uint8)
+    pieces = (octets[start : start + _CACHED_BYTES] for start in range(0, len(data), _CACHED_BYTES))
+    return sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
 
 
 def _check_utf8(data: bytes) -> None:

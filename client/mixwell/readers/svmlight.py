@@ -77,7 +77,7 @@ def _parse(block: Block, first_index: int, with_targets: bool) -> SparseRows:
 
 
 def _in_bulk(block: Block, first_index: int) -> tuple[scipy.sparse.csr_array, np.ndarray] | None:
-    octets = block.octets
+    octets = np.frombuffer(block.data, np.uint8)
     marks = np.flatnonzero((octets <= ord(" ")) | (octets == ord(":")))
     after = octets[marks]
     # The words lie between the marks. Only spaces may have none before them.

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import gzip
 import io
 import json
@@ -94,7 +95,10 @@ def _csv(columns: Columns, with_header: bool, delimiter: str) -> str:
 
 
 def _inert_column(cells: Sequence[Any]) -> Sequence[Any]:
-    return cells if {*map(type, cells)} <= {int, float} else list(map(inert, cells))
+    kinds = {*map(type, cells)}
+    if kinds <= {int, float}:
+        return cells
+    return list(map(functools.cache(inert) if kinds == {str} else inert, cells))  # labels recur
 
 
 def _parquet_writer(file: IO[bytes], stack: contextlib.ExitStack) -> Callable[[Columns], None]:
