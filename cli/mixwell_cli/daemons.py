@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mixwell_cli.allocator import tune_allocator
-from mixwell_cli.options import configured, option
+from mixwell_cli.daemon_options import configured
+from mixwell_cli.options import option
 from mixwell_core.errors import Conflict, InvalidInput
 
 if TYPE_CHECKING:

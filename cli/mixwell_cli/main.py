@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from mixwell_cli import admin, batch, daemons, demo, iterative, learning
+from mixwell_cli import admin, batch, daemons, demo, iterative, predicting, training
 from mixwell_cli.output import note
 from mixwell_cli.starting import start_quickly
 from mixwell_core.errors import Error
@@ -19,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would show local variables, tokens among them
 )
-for module in learning, batch, iterative, demo, daemons, admin:
+for module in training, predicting, batch, iterative, demo, daemons, admin:
     app.add_typer(module.commands)
 
 

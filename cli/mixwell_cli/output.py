@@ -29,6 +29,10 @@ def print_json(result: Any) -> None:
     print(json.dumps(result, default=fields))
 
 
+def _cell(value: object) -> str:
+    return f"{value:,}" if type(value) is int else f"{value:.4g}" if type(value) is float else plain(value)
+
+
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
     from rich.table import Table
     from rich.text import Text
@@ -39,18 +43,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
         is_numeric = any(type(row[position]) in (int, float) for row in cells)
         result.add_column(column, justify="right" if is_numeric else "left", overflow="fold")
     for row in cells:
-        result.add_row(
-            *(
-                Text(
-                    f"{cell:,}"
-                    if type(cell) is int
-                    else f"{cell:.4g}"
-                    if type(cell) is float
-                    else plain(cell)
-                )
-                for cell in row
-            )
-        )
+        result.add_row(*(Text(_cell(value)) for value in row))
     return result
 
 

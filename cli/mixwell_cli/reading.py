@@ -80,10 +80,8 @@ def note_columns(table: "Table", label: str | None = None, weight: str | None = 
         groups.setdefault(treatment, []).append(name)
     note(f"Columns of {table.source.name}{'' if table.has_header else ', which has no header'}:")
     commonest = max(groups.values(), key=len, default=[])
-    for (
-        treatment,
-        names,
-    ) in groups.items():  # only one list is cut short, so that every column is accounted for
+    # Only one list is cut short, so that every column is accounted for.
+    for treatment, names in groups.items():
         note(f"  {treatment}: {listed(names) if names is commonest else ', '.join(names)}")
 
 

@@ -47,21 +47,17 @@ def connect(
     `token` and `tls_ca` default to MIXWELL_TOKEN and MIXWELL_TLS_CA. A call that meets an outage is repeated
     for `timeout` seconds.
     """
-    if dask is not None:
-        if address is not None or data_dir is not None:
-            raise InvalidInput("dask= goes with no address and no data_dir")
-        from mixwell.embedded.on_dask import OnDask
-
-        return Connection(OnDask(dask, Limits.of(**{"memory": memory} | (limits or {}))))
+    if dask is not None and (address is not None or data_dir is not None):
+        raise InvalidInput("dask= goes with no address and no data_dir")
     if address is None:
+        own_limits = Limits.of(**{"memory": memory} | (limits or {}))
+        if dask is not None:
+            from mixwell.embedded.on_dask import OnDask
+
+            return Connection(OnDask(dask, own_limits))
         from mixwell.embedded import Embedded
 
-        return Connection(
-            Embedded.open(
-                Path(data_dir).absolute() if data_dir else None,
-                Limits.of(**{"memory": memory} | (limits or {})),
-            )
-        )
+        return Connection(Embedded.open(Path(data_dir).absolute() if data_dir else None, own_limits))
     if data_dir is not None or limits is not None or memory is not None:
         raise InvalidInput("data_dir, limits and memory are for the embedded mode; a server has its own")
     hosts = [host.strip() for host in str(address).split(",") if host.strip()]
@@ -117,9 +113,8 @@ class Connection(IterativeCalls):
 
     def drop(self, name: str) -> None:
         self._identity(name)
-        with contextlib.suppress(
-            NotFound
-        ):  # it was there just now, so an attempt whose reply was lost dropped it
+        # It was there just now, so if it is gone, an attempt whose reply was lost dropped it.
+        with contextlib.suppress(NotFound):
             self._transport.call(MODELS, lambda stub: stub.drop(ModelRequest(name=name)))
 
     def load(

@@ -27,10 +27,8 @@ class Endpoints:
 
     def retrying(self, attempt: Callable[[GrpcLink], Result], timeout: float | None = None) -> Result:
         """Go round the addresses with growing, jittered pauses for as long as the attempt raises Unavailable."""
-        deadline, pause = (
-            time.monotonic() + (self.timeout if timeout is None else timeout),
-            _FIRST_PAUSE_SECONDS,
-        )
+        deadline = time.monotonic() + (self.timeout if timeout is None else timeout)
+        pause = _FIRST_PAUSE_SECONDS
         while True:
             link = self.current
             try:

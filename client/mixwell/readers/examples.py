@@ -10,15 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from mixwell.readers import cells
+from mixwell.readers.columns import Kind
 from mixwell.readers.fields import LISTED_FIELDS, given_fields, named_by_rules
+from mixwell.readers.jsonlines import paths_in
 from mixwell.readers.labels import LabelMatcher
 from mixwell.readers.options import ReadOptions
 from mixwell.readers.rows import Rows, folded
 from mixwell.readers.source import Source
-from mixwell.readers.table import Kind, Table, find_name
+from mixwell.readers.table import Table, find_name
 from mixwell.reports import ModelInfo
 from mixwell_core.errors import Error, InvalidInput
-from mixwell_core.examples import Label, check_label
+from mixwell_core.examples import check_label
 from mixwell_core.spec import ModelSpec
 
 _MOST_USUAL_KEYS = 200  # more make a bag of words, of which any file lacks some
@@ -32,18 +34,6 @@ class Chunk(NamedTuple):
     weights: np.ndarray | None
     rows: int
     kept: dict[str, list[Any]]
-
-
-def _paths(records: Iterable[dict[str, Any]]) -> Iterator[str]:
-    """Of the values that are no objects, such as `user.age`."""
-    waiting = [("", record) for record in records]
-    while waiting:
-        prefix, record = waiting.pop()
-        for key, value in record.items():
-            if isinstance(value, dict):
-                waiting.append((f"{prefix}{key}.", value))
-            else:
-                yield prefix + key
 
 
 class ExampleFile:
@@ -121,7 +111,7 @@ class ExampleFile:
 
     def _meet(self, columns: Iterable[str], records: Iterable[dict[str, Any]] = ()) -> None:
         """Takes the fields that these give off the absent ones."""
-        given = {*map(self._field, columns), *_paths(records)}
+        given = {*map(self._field, columns), *paths_in(records)}
         self._absent = [
             name
             for name in self._absent
@@ -269,7 +259,7 @@ class ExampleFile:
                 f"no other row has the label {values[0]!r:.60}, so this may be a header; "
                 "say which with --header or --no-header",
             )
-        return self._matched(values, codes)
+        return self._matcher.match_coded(values, codes)
 
     def _starts_with_header(self, codes: np.ndarray) -> bool:
         """Above columns of text, a header differs from a row only in having a label that never recurs."""
@@ -287,9 +277,6 @@ class ExampleFile:
             )
         return weights
 
-    def _matched(self, values: list[Label], codes: np.ndarray) -> np.ndarray:
-        return np.array([self._matcher.match(value) for value in values], object)[codes]
-
     def _matrix_chunks(self) -> Iterator[Chunk]:
         from mixwell.readers.svmlight import svmlight_blocks
 
@@ -297,6 +284,5 @@ class ExampleFile:
             raise InvalidInput(f"{self.source.name} is a Matrix Market file, which has no labels")
         for matrix, y in svmlight_blocks(self.source, with_targets=self._with_targets):
             if y is not None and not self._regression:
-                values, codes = np.unique(y, return_inverse=True)
-                y = self._matched(values.tolist(), codes)
+                y = self._matcher.match_numbers(y)
             yield Chunk(matrix, y, None, matrix.shape[0], {})

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from mixwell.readers.table import Kind, find_name
+from mixwell.readers.columns import Kind
+from mixwell.readers.table import find_name
 from mixwell.reports import ModelInfo
 from mixwell_core.features.spec import Date, FieldRule, Filter
 from mixwell_core.spec import ModelSpec

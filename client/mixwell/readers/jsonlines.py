@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -135,6 +135,18 @@ class JsonLines:
                 rows.columns[name] = pa.array(spelt, pa.string())
         rows.extras = records if any(records) else None
         return rows
+
+
+def paths_in(records: Iterable[dict[str, Any]]) -> Iterator[str]:
+    """Of the values that are no objects, such as `user.age`."""
+    waiting = [("", record) for record in records]
+    while waiting:
+        prefix, record = waiting.pop()
+        for key, value in record.items():
+            if isinstance(value, dict):
+                waiting.append((f"{prefix}{key}.", value))
+            else:
+                yield prefix + key
 
 
 def _flatten(record: dict[str, Any]) -> None:

@@ -50,10 +50,7 @@ def read(
             from mixwell.readers.svmlight import read_svmlight
 
             matrix, targets = read_svmlight(source)
-            found, codes = np.unique(np.asarray(targets), return_inverse=True)
-            return sources.of_matrices([matrix]), np.array(
-                [matcher.match(v) for v in found.tolist()], object
-            )[codes]
+            return sources.of_matrices([matrix]), matcher.match_numbers(np.asarray(targets))
         table = Table(source, [label or "label"] if not isinstance(label, int) else [])
         if label is None and table.has_header and "label" not in map(str.lower, table.names):
             raise InvalidInput(

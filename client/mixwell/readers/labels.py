@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+import numpy as np
+
 from mixwell_core.examples import Label
 
 # Not 007: leading zeros mark a code.
@@ -43,6 +45,13 @@ class LabelMatcher:
         if isinstance(value, bool) and not isinstance(_value(str(alike)), bool):
             alike = None
         return self._add(label) if alike is None else alike
+
+    def match_coded(self, values: Iterable[Label], codes: np.ndarray) -> np.ndarray:
+        return np.array([self.match(value) for value in values], object)[codes]
+
+    def match_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        values, codes = np.unique(numbers, return_inverse=True)
+        return self.match_coded(values.tolist(), codes)
 
     def _add(self, label: Label) -> Label:
         if isinstance(label, float) and label.is_integer() and abs(label) < 2**53:

@@ -22,7 +22,8 @@ class Parquet:
 
         try:
             # With a buffer, a large row group is not read whole.
-            file = ParquetFile(self._source.seekable(), buffer_size=1 << 18, pre_buffer=False)
+            opened = pa.OSFile(f"/dev/fd/{self._source.seekable().fileno()}")  # Arrow's own needs no GIL
+            file = ParquetFile(opened, buffer_size=1 << 18, pre_buffer=False)
             names, about = file.schema_arrow.names, file.metadata
             if len({*names}) < len(names):
                 raise InvalidInput(

@@ -6,7 +6,6 @@ import functools
 import gzip
 import io
 import json
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,23 +30,15 @@ def inert(cell: Any) -> Any:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file changes only if the block ends well. A name that ends in .gz is compressed."""
-    target = path.resolve()
+    """As `files.replacing`, but through a link or into a device. A name that ends in .gz is compressed."""
     is_device = path.exists() and not path.is_file()
-    partial = path if is_device else target.with_name(f".{target.name}.{os.getpid()}.partial")
-    with files.writing(path):
-        try:
-            with partial.open("wb") as file:
-                if path.suffix.lower() == ".gz":
-                    with gzip.GzipFile(path.stem, "wb", 6, file) as zipped:
-                        yield zipped  # type: ignore[misc]
-                else:
-                    yield file
-            if not is_device:
-                files.rename(partial, target)
-        finally:
-            if not is_device:
-                partial.unlink(missing_ok=True)
+    target = path.resolve() if path.is_symlink() else path
+    with files.writing(path), path.open("wb") if is_device else files.replacing(target) as file:
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile(path.stem, "wb", 6, file) as zipped:
+                yield zipped  # type: ignore[misc]
+        else:
+            yield file
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import check_array, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
@@ -101,23 +101,15 @@ class SVM(ServedClassifier):
         random_state: Any = 0,
         at: str | None = None,
     ) -> None:
-        self.kernel, self.c, self.gamma, self.degree, self.coef0, self.loss = (
-            kernel,
-            c,
-            gamma,
-            degree,
-            coef0,
-            loss,
-        )
+        self.kernel, self.c, self.gamma = kernel, c, gamma
+        self.degree, self.coef0, self.loss = degree, coef0, loss
         self.class_weight, self.standardize, self.solver = class_weight, standardize, solver
         self.tol, self.max_iter, self.random_state, self.at = tol, max_iter, random_state, at
 
     def fit(self, X: Any, y: Any) -> Self:
-        if y is None:
-            raise InvalidInput("SVM requires y to be passed, but the target y is None")
+        y = self._checked_targets(y)
         self.__dict__.pop("_fitted", None)
         X = self._examples(X, reset=True)
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_consistent_length(X, y)
         check_classification_targets(y)
         if len(classes := np.unique(y)) < 2:

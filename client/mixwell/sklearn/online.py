@@ -12,7 +12,6 @@ from sklearn.utils import (
     check_array,
     check_consistent_length,
     check_random_state,
-    column_or_1d,
 )
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
@@ -62,10 +61,7 @@ class _Online(ServedEstimator, abc.ABC):
     def _checked(
         self, X: Any, y: Any, weights: Any, *, reset: bool
     ) -> tuple[Any, np.ndarray, np.ndarray | None]:
-        if y is None:
-            raise InvalidInput(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        X = self._examples(X, reset=reset)
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        X, y = self._examples(X, reset=reset), self._checked_targets(y)
         if weights is not None:
             weights = check_array(weights, ensure_2d=False, dtype=float, ensure_non_negative=True)
             if weights.ndim != 1 or not weights.any():

@@ -15,11 +15,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mixwell.connection import Connection, connect
 from mixwell.inputs.records import is_missing
-from mixwell_core.errors import Error
+from mixwell_core.errors import Error, InvalidInput
 from mixwell_core.examples import Scores
 
 _lock = threading.Lock()
@@ -98,6 +99,11 @@ class ServedEstimator(BaseEstimator):
         """The Mixwell model. `model_.save(path)` writes a file that any server can load."""
         check_is_fitted(self)
         return self._fitted.handle
+
+    def _checked_targets(self, y: Any) -> np.ndarray:
+        if y is None:
+            raise InvalidInput(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        return check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
 
     def _examples(self, X: Any, *, reset: bool) -> Any:
         """Arrays are checked as scikit-learn checks them; Mixwell checks the rest."""
