@@ -27,7 +27,7 @@ JOBS = {
     "similarity": (POINTS, lambda mw, a: mw.similarity(a, top_k=3, wait=False), lambda found: found.get()),
     "nmf": (
         FACTORS,
-        lambda mw, a: mw.nmf(a, 4, solver="mu", seed=0, tol=0, max_iter=100, wait=False),
+        lambda mw, a: mw.nmf(a, 4, solver="mu", seed=0, tol=0, max_iter=250, wait=False),
         lambda result: result.w.get() @ result.h.get(),
     ),
     "svm": (
@@ -84,7 +84,7 @@ def assert_unharmed(jobs, answers):
         assert abs(found - expected).max() <= (1e-3 if name == "svm" else 1e-9) * abs(expected).max(), name
 
 
-@pytest.mark.parametrize("names", [["multiply", "similarity"], ["nmf", "svm", "pagerank"]], ids="-".join)
+@pytest.mark.parametrize("names", [["multiply", "similarity"], ["pagerank", "nmf", "svm"]], ids="-".join)
 @pytest.mark.parametrize("victim", ["worker", "leader"])
 def test_a_process_killed_during_a_job_changes_no_answer(cluster, mw, answers, victim, names):
     address = mw.status().leader.address if victim == "leader" else cluster.workers[0].address
