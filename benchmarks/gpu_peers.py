@@ -4,6 +4,7 @@ import cupy
 import cupyx.scipy.sparse
 import numpy as np
 import scipy.sparse as sp
+import torch
 
 
 def on_card(matrix):
@@ -18,9 +19,15 @@ def cublas_product(a, b):
     return product
 
 
-def torch_top_k(rows, k, chunk):
-    import torch
+def as_tensor(array):
+    return torch.from_numpy(array).cuda()
 
+
+def free_tensors():
+    torch.cuda.empty_cache()
+
+
+def torch_top_k(rows, k, chunk):
     unit, found = torch.nn.functional.normalize(rows), []
     for start in range(0, len(unit), chunk):
         scores = unit[start : start + chunk] @ unit.T

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 
 from mixwell_core.batch.devices.finder import CardFinder
 from mixwell_core.errors import Conflict
@@ -16,9 +17,9 @@ def card():
 
 @contextlib.contextmanager
 def card_memory(nbytes):
-    whole = card().memory
-    card().limit_memory(nbytes)
+    gc.collect()  # the blocks of earlier tests
+    whole, card().memory = card().memory, nbytes
     try:
         yield
     finally:
-        card().limit_memory(whole)
+        card().memory = whole

@@ -30,14 +30,16 @@ def on_both(job, matrices, arrays=None, *, memory=None, **settings):
 
 @pytest.fixture
 def uploads(monkeypatch):
-    """The bytes of each array that has gone to the card."""
-    sizes, put = [], card().put
+    """The bytes of each tile that has gone to the card."""
+    from mixwell_core.batch.cuda import tiles
+
+    sizes, put = [], tiles.to_card
 
     def counted(array):
         sizes.append(array.nbytes)
         return put(array)
 
-    monkeypatch.setattr(card(), "put", counted)
+    monkeypatch.setattr(tiles, "to_card", counted)
     return sizes
 
 
@@ -119,12 +121,14 @@ def test_pagerank_of_a_graph_beyond_the_cards_memory(weighted):
     np.testing.assert_array_equal(found["in_links"], expected["in_links"])
 
 
-def test_a_shard_goes_to_the_card_once_for_all_iterations_and_jobs(uploads):
+@pytest.mark.parametrize("memory", [6 * SMALL_CARD, 100 * SMALL_CARD], ids=["in tiles", "whole"])
+def test_a_shard_goes_to_the_card_once_for_all_iterations_and_jobs(uploads, memory):
     run, kind = Run(ThreadExecutor()), find_job("nmf")
     a = place(run, uniform(3000, 400))
-    for _ in range(2):
-        kind.driver(run, kind.options.of(rank=3, max_iter=20, tol=0, device="cuda"), a=a)
-    assert a.nbytes <= sum(uploads) < 1.2 * a.nbytes
+    with card_memory(memory):
+        for _ in range(2):
+            kind.driver(run, kind.options.of(rank=3, max_iter=5, tol=0, device="cuda"), a=a)
+    assert sum(uploads) == a.nbytes
 
 
 def test_the_card_lets_go_of_what_the_worker_drops():

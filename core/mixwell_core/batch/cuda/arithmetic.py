@@ -8,61 +8,51 @@ import numpy as np
 
 from mixwell_core.batch import blocks
 from mixwell_core.batch.blocks import Block, Csr, even_cuts, stack_rows, stored_entries, weighted_cuts
-from mixwell_core.batch.cuda import sparse
-from mixwell_core.batch.cuda.card import MOST_TILE_ENTRIES, Result, card_of
+from mixwell_core.batch.cuda.card import Result, card_of
 from mixwell_core.batch.cuda.gustavson import SparseProduct, in_windows
-from mixwell_core.batch.cuda.sparse import Segments
+from mixwell_core.batch.cuda.sparse import add_times_dense
+from mixwell_core.batch.cuda.tiles import MOST_TILE_ENTRIES, Tile, parts_needed, tiles_of
 from mixwell_core.batch.kernels import layout
 from mixwell_core.batch.worker import Here
 
 
-def segments_of(here: Here, block: Block, *, flipped: bool = False) -> Segments:
-    """Of a sparse block of the host, or of its transpose."""
-    card = card_of(here)
-
-    def make() -> Segments:
-        copy = card.mirror(here, block)
-        return Segments.of(sparse.transposed(copy) if flipped else copy)
-
-    return card.form(here, block, ("segments", flipped), make)
-
-
-def _dense_product(here: Here, a: Block, b: Block) -> Any:
-    card = card_of(here)
-    if isinstance(a, Csr):
-        out = cupy.zeros((len(a), b.shape[1]), a.dtype)
-        sparse.add_times_dense(segments_of(here, a), card.mirror(here, b), out)
+def _dense_product(here: Here, a: Tile, b: Tile) -> Any:
+    (rows, _), columns, dtype = a.rows.shape, b.block.shape[1], a.block.dtype
+    if a.is_sparse:
+        out = cupy.zeros((rows, columns), dtype)
+        add_times_dense(a.segments(here), b.on_card(here), out)
         return out
-    if isinstance(b, Csr):  # A · B = (Bᵀ · Aᵀ)ᵀ
-        out = cupy.zeros((b.columns, len(a)), a.dtype)
-        sparse.add_times_dense(segments_of(here, b, flipped=True), card.mirror(here, a).T, out)
+    if b.is_sparse:  # A · B = (Bᵀ · Aᵀ)ᵀ
+        out = cupy.zeros((columns, rows), dtype)
+        add_times_dense(b.segments(here, flipped=True), a.on_card(here).T, out)
         return cupy.ascontiguousarray(out.T)
-    return card.mirror(here, a) @ card.mirror(here, b)
+    return a.on_card(here) @ b.on_card(here)
 
 
 def _pieces(here: Here, a: Block, b: Block, products: list[int]) -> Iterator[Result]:
     """A · B in blocks of rows, for a B that fits the card."""
-    card = card_of(here)
-    both_sparse = isinstance(a, Csr) and isinstance(b, Csr)
-    out_bytes = len(a) * b.shape[1] * a.dtype.itemsize * (0 if both_sparse else 1 + isinstance(b, Csr))
-    for span, rows in card.tiles(a, out_bytes):
+    right = Tile.whole(b)
+    both_sparse = isinstance(a, Csr) and right.is_sparse
+    out_bytes = len(a) * b.shape[1] * a.dtype.itemsize * (0 if both_sparse else 1 + right.is_sparse)
+
+    def windowed() -> tuple[Any, Any, Any]:
+        return right.form(here, "windows", lambda: in_windows(right.on_card(here)))
+
+    for left in tiles_of(here, a, out_bytes):
         here.check()
         if both_sparse:
-            right = card.mirror(here, b)
             product = SparseProduct(
-                card.mirror(here, rows),
-                right,
-                lambda right=right: card.form(here, b, "windows", lambda: in_windows(right)),
-                card.memory // 8,
+                left.on_card(here), right.on_card(here), windowed, card_of(here).memory // 8
             )
             products.append(product.products)
             for piece in product.pieces(min(MOST_TILE_ENTRIES, blocks.MAX_ENTRIES)):
                 yield Result(here, piece)
                 here.check()
         else:
-            products.append(rows.nnz * b.shape[1] if isinstance(rows, Csr) else len(rows) * stored_entries(b))
-            yield Result(here, _dense_product(here, rows, b))
-        here.report(span.stop / max(len(a), 1))
+            rows = left.rows
+            products.append(rows.nnz * b.shape[1] if left.is_sparse else len(rows) * stored_entries(b))
+            yield Result(here, _dense_product(here, left, right))
+        here.report(left.span.stop / max(len(a), 1))
 
 
 def _side_by_side(here: Here, panels: list[list[Block]], cuts: list[int]) -> Iterator[Block]:
@@ -80,7 +70,7 @@ def _side_by_side(here: Here, panels: list[list[Block]], cuts: list[int]) -> Ite
 def multiply(here: Here, a: Block, *pieces: Block) -> tuple[Sequence[Any], int]:
     card, dtype = card_of(here), np.result_type(a.dtype, pieces[0].dtype)
     a, b = (layout.as_type(here, block, dtype) for block in (a, stack_rows(pieces, here.empty)))
-    panels, products = min(card.parts_needed(b), b.shape[1]), list[int]()
+    panels, products = min(parts_needed(here, b), b.shape[1]), list[int]()
     with card.turn, card.working():
         if panels <= 1:
             return list(_pieces(here, a, b, products)), sum(products)

@@ -6,21 +6,20 @@ import time
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import cupy
+from cupy.cuda.compiler import CompileException
 
-from mixwell_core.batch.blocks import Block, Csr, even_cuts, row_cuts, stored_entries
+from mixwell_core.batch.blocks import Block, Csr, stored_entries
 from mixwell_core.batch.cuda.transfers import to_card, to_host
 from mixwell_core.batch.devices import Device, OnCard
 from mixwell_core.batch.worker import Here
 from mixwell_core.errors import Conflict, LimitExceeded
 
 Form = TypeVar("Form")
-_SHARE = 0.9  # of the memory that is free at the start
+_SHARE = 0.95
 _IDLE_SECONDS = 5.0  # after which other programs get back the memory that holds nothing
-MOST_TILE_ENTRIES = 1 << 30  # of a sparse tile, so that sums of its 32-bit places cannot overflow
 
 
 @dataclass
@@ -39,16 +38,13 @@ class Card(Device):
     def __init__(self) -> None:
         self.name: str = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
         self._pool = cupy.cuda.MemoryPool()
-        self.limit_memory(self._pool.get_limit() or int(_SHARE * cupy.cuda.runtime.memGetInfo()[0]))
+        self._pool.set_limit(size=self._pool.get_limit() or int(_SHARE * cupy.cuda.runtime.memGetInfo()[0]))
+        self.memory = int(_SHARE * self._pool.get_limit())  # the rest is for gaps between arrays
         self._spares: dict[Hashable, _Spare] = {}  # the least recently used first
         self.turn = threading.RLock()  # for work that may fill the card, which threads must not do at once
         with self.working():  # fail now if the compiler or cuBLAS is missing
             cupy.ones((2, 2)) @ cupy.ones((2, 2))
         threading.Thread(target=self._give_back_when_idle, name="mixwell-card", daemon=True).start()
-
-    def limit_memory(self, nbytes: int) -> None:
-        self.memory = nbytes
-        self._pool.set_limit(size=nbytes)
 
     @property
     def used(self) -> int:
@@ -62,7 +58,11 @@ class Card(Device):
                 cupy.cuda.Stream.null.synchronize()
         except MemoryError as error:
             raise LimitExceeded(f"the job needs more memory than the GPU has: {error}") from None
-        except RuntimeError as error:  # the base of CUDA's errors and its libraries'
+        except (
+            RuntimeError,
+            ImportError,
+            CompileException,
+        ) as error:  # of CUDA, its libraries or its compiler
             raise Conflict(f"the GPU failed: {error}") from error
 
     def zeros(self, here: Here, shape: Any, dtype: Any) -> Any:
@@ -88,9 +88,6 @@ class Card(Device):
         spare = self._spares.pop((id(source), name), None)
         return self.hold(here.owner, source, name, spare.value if spare else make())
 
-    def mirror(self, here: Here, block: Block) -> Any:
-        return self.form(here, block, "copy", lambda: self.put(block))
-
     def hold(
         self, job: str, source: Any, name: Hashable, value: Form, rescue: Callable[[], object] | None = None
     ) -> Form:
@@ -103,23 +100,6 @@ class Card(Device):
     def release(self, source: Any, name: Hashable) -> None:
         self._spares.pop((id(source), name), None)
 
-    def parts_needed(self, block: Block) -> int:
-        """Into how many parts it must be cut for one to fit the card, beside its forms and another block's."""
-        if isinstance(block, Csr):
-            return max(12 * block.nbytes // self.memory, 2 * block.nnz // MOST_TILE_ENTRIES - 1, 0) + 1
-        return 4 * block.nbytes // self.memory + 1
-
-    def tiles(self, block: Block, result_bytes: int = 0) -> list[tuple[slice, Block]]:
-        """Ranges of rows that fit the card, each with its rows of a result of that size.
-
-        A block that fits is its own tile, so its forms last from one job to the next.
-        """
-        by_result = even_cuts(len(block), 4 * result_bytes // self.memory + 1)
-        cuts = sorted({*row_cuts(block, self.parts_needed(block)), *by_result})
-        if len(cuts) <= 2:
-            return [(slice(0, len(block)), block)]
-        return [(slice(a, b), block[a:b]) for a, b in pairwise(cuts)]
-
     def _give_back_when_idle(self) -> None:
         while True:
             self._is_idle = True
@@ -129,6 +109,9 @@ class Card(Device):
 
     def _allocate(self, nbytes: int) -> Any:
         self._is_idle = False
+        while self.used + nbytes > self.memory:  # before the pool finds out, for that takes it long
+            if not self._evict():
+                raise MemoryError(f"{nbytes:,} bytes beside {self.used:,}, of {self.memory:,}")
         while True:
             try:
                 return self._pool.malloc(nbytes)
@@ -178,7 +161,7 @@ class Result(OnCard):
 
     def read(self, rows: tuple[int, int] | None = None) -> Block:
         if (copy := self._come_home()) is not None:  # a further job on the card needs no upload
-            self._card.hold(self._job, self._block, "copy", copy)
+            self._card.hold(self._job, self._block, ("copy", 0, self.shape[0]), copy)
             self._card.release(self, "result")
         return self._block if rows is None else self._block[slice(*rows)]
 

@@ -6,11 +6,10 @@ import cupy
 import numpy as np
 from cupyx import jit
 
-from mixwell_core.batch.blocks import Block, Csr
-from mixwell_core.batch.cuda.arithmetic import segments_of
-from mixwell_core.batch.cuda.card import card_of
+from mixwell_core.batch.blocks import Block
 from mixwell_core.batch.cuda.launch import ALL_LANES, WARP, lane_number, launch, rawkernel, thread_number
 from mixwell_core.batch.cuda.sparse import add_times_dense
+from mixwell_core.batch.cuda.tiles import Tile, tiles_of
 from mixwell_core.batch.kernels.factors import MULTIPLICATIVE, PRODUCT
 from mixwell_core.batch.worker import Here
 
@@ -83,33 +82,33 @@ class FactorBlock:
     lanes = 1
 
     def __init__(self, here: Here, block: Block, rank: int) -> None:
-        self._tiles = card_of(here).tiles(block, 4 * len(block) * rank * block.dtype.itemsize)
+        self._tiles = tiles_of(here, block, 4 * len(block) * rank * block.dtype.itemsize)
 
     def multiply(self, here: Here, short: Any, out: Any) -> None:
-        for span, rows in self._tiles:
-            out[span] = _times(here, rows, short)
+        for tile in self._tiles:
+            out[tile.span] = _times(here, tile, short)
 
     def improve(
         self, here: Here, short: Any, step: tuple[Any, ...], long: Any, plain: Any, products: Any
     ) -> np.ndarray:
         (g, rank, rule, momentum), product = step, products[0]
         product.fill(0)
-        for span, rows in self._tiles:
+        for tile in self._tiles:
             here.check()
-            update(_times(here, rows, short), g, rank, rule, momentum, long[span], plain[span])
-            if isinstance(rows, Csr):
-                add_times_dense(segments_of(here, rows, flipped=True), long[span], product)
+            update(_times(here, tile, short), g, rank, rule, momentum, long[tile.span], plain[tile.span])
+            if tile.is_sparse:
+                add_times_dense(tile.segments(here, flipped=True), long[tile.span], product)
             else:
-                product += card_of(here).mirror(here, rows).T @ long[span]
+                product += tile.on_card(here).T @ long[tile.span]
         return gram_of(long)
 
 
 attach = FactorBlock
 
 
-def _times(here: Here, rows: Block, factor: Any) -> Any:
-    if not isinstance(rows, Csr):
-        return card_of(here).mirror(here, rows) @ factor
-    out = cupy.zeros((len(rows), factor.shape[1]), factor.dtype)
-    add_times_dense(segments_of(here, rows), factor, out)
+def _times(here: Here, tile: Tile, factor: Any) -> Any:
+    if not tile.is_sparse:
+        return tile.on_card(here) @ factor
+    out = cupy.zeros((tile.span.stop - tile.span.start, factor.shape[1]), factor.dtype)
+    add_times_dense(tile.segments(here), factor, out)
     return out

@@ -8,7 +8,6 @@ import numpy as np
 
 from mixwell_core.batch.blocks import Block, Csr
 from mixwell_core.batch.cuda import sparse
-from mixwell_core.batch.cuda.card import card_of
 from mixwell_core.batch.cuda.launch import (
     WARP,
     lane_number,
@@ -18,6 +17,7 @@ from mixwell_core.batch.cuda.launch import (
     thread_number,
     warp_sum,
 )
+from mixwell_core.batch.cuda.tiles import Tile, tiles_of
 from mixwell_core.batch.devices import Device
 from mixwell_core.batch.kernels.mercer import PANEL, KernelFunction
 from mixwell_core.batch.worker import Here
@@ -82,6 +82,10 @@ class _Rows:
         self.block, self.norms = block, cupy.empty(len(block), dtype)
         launch(_sum_squares, len(block) * WARP, *entries, self.norms)
 
+    @staticmethod
+    def of_tile(device: Device, tile: Tile, dtype: Any) -> "_Rows":
+        return _Rows(device, tile.rows, dtype)
+
     def transposed(self) -> Any:
         return sparse.transposed(self.block) if isinstance(self.block, Csr) else self.block.T
 
@@ -100,21 +104,19 @@ def _parameters(function: KernelFunction, dtype: np.dtype) -> tuple[Any, Any, in
 class KernelRows:
     def __init__(self, here: Here, rows: Block, dtype: str) -> None:
         self._dtype = np.dtype(dtype)
-        self._tiles = card_of(here).tiles(
-            rows, len(rows) * 2 * PANEL * self._dtype.itemsize + 2 * rows.nbytes
-        )
+        self._tiles = tiles_of(here, rows, len(rows) * 2 * PANEL * self._dtype.itemsize + 2 * rows.nbytes)
 
     def add_sums(
         self, here: Here, function: KernelFunction, vectors: Block, weights: np.ndarray, sums: Any
     ) -> None:
-        card, dtype = card_of(here), self._dtype
+        card, dtype = here.device, self._dtype
         panel, weights = _Rows(card, vectors, dtype), card.put(weights.astype(dtype))
         columns, parameters = panel.transposed(), _parameters(function, dtype)
-        for span, tile in self._tiles:
+        for tile in self._tiles:
             here.check()
-            rows = card.form(here, tile, ("with norms", dtype), partial(_Rows, card, tile, dtype))
-            arguments = rows.times(columns), rows.norms, panel.norms, *parameters, weights, sums[span]
-            launch(_add_sums, len(tile) * WARP, *arguments)
+            rows = tile.form(here, ("with norms", dtype), partial(_Rows.of_tile, card, tile, dtype))
+            arguments = rows.times(columns), rows.norms, panel.norms, *parameters, weights, sums[tile.span]
+            launch(_add_sums, len(rows.norms) * WARP, *arguments)
 
 
 attach = KernelRows

@@ -12,7 +12,6 @@ from cupyx import jit
 
 from mixwell_core.batch.blocks import Csr
 from mixwell_core.batch.cuda import sparse
-from mixwell_core.batch.cuda.card import card_of
 from mixwell_core.batch.cuda.launch import (
     lane_number,
     launch,
@@ -21,6 +20,7 @@ from mixwell_core.batch.cuda.launch import (
     thread_number,
     warp_sum,
 )
+from mixwell_core.batch.cuda.tiles import Tile, tiles_of
 from mixwell_core.batch.worker import Here
 
 _THREADS, _LINKS_PER_THREAD = 256, 8
@@ -168,24 +168,25 @@ class Nodes:
         depth: int,
         teleport: np.ndarray | None,
     ) -> None:
-        card, size, own = card_of(here), shards[0].columns, sum(map(len, shards))
+        card, size, own = here.device, shards[0].columns, sum(map(len, shards))
         self._flags, self._foreign = (flags[0], flags[1]), [slice(*span) for span in foreign]
         # Of each shard: its place in this worker's vectors, and in the graph.
         self._spans: list[tuple[slice, slice]] = []
-        self._tiles: list[tuple[slice, int, Any]] = []
+        self._tiles: list[tuple[slice, int, Tile]] = []
         offset = 0
         for shard, first in zip(shards, firsts, strict=True):
             self._spans.append((slice(offset, offset + len(shard)), slice(first, first + len(shard))))
-            for span, rows in card.tiles(shard):
-                self._tiles.append((slice(offset + span.start, offset + span.stop), first + span.start, rows))
+            for tile in tiles_of(here, shard):
+                own_span = slice(offset + tile.span.start, offset + tile.span.stop)
+                self._tiles.append((own_span, first + tile.span.start, tile))
             offset += len(shard)
         self.ranks, self.residuals = cupy.zeros((2, depth, own))
         self.box, self._shares, self._amounts = cupy.zeros(size), cupy.empty(own), cupy.empty(own)
         self._teleport = card.put(np.array([1 / size]) if teleport is None else teleport)
         self._is_uniform = teleport is None
         in_links, self.unusable = cupy.zeros(size, np.int32), -1
-        for span, first, rows in self._tiles:
-            links = self._links(here, first, rows)
+        for span, first, tile in self._tiles:
+            links = self._links(here, first, tile)
             self._shares[span], self.unusable = links.shares, max(self.unusable, links.unusable)
             in_links += links.in_links
         self.in_links, self.links = card.get(in_links).view(np.uint32), int(in_links.sum())
@@ -193,7 +194,7 @@ class Nodes:
 
     def sweep(self, here: Here, mixture: np.ndarray | None, slot: int, damping: float, passes: int) -> float:
         if mixture is not None:
-            launch(_mix, len(self._shares), self.ranks, self.residuals, card_of(here).put(mixture), slot)
+            launch(_mix, len(self._shares), self.ranks, self.residuals, here.device.put(mixture), slot)
         teleported = cupy.zeros(1)
         for number in range(passes + 1):
             final = number == passes
@@ -210,9 +211,9 @@ class Nodes:
                 )
             for nodes in self._foreign if final else ():
                 self.box[nodes] = 0
-            for own, first, rows in self._tiles:
+            for own, first, tile in self._tiles:
                 here.check()
-                pulled = self._links(here, first, rows).pulled
+                pulled = self._links(here, first, tile).pulled
                 launch(
                     _pull,
                     (len(pulled[0]) - 1) * _THREADS,
@@ -231,14 +232,16 @@ class Nodes:
             box, teleport = self.box[nodes], self._teleport if self._is_uniform else self._teleport[own]
             for offset, pushed in arrivals:
                 if offset == own.start:
-                    box += card_of(here).put(pushed)
+                    box += here.device.put(pushed)
             arguments = first_sweep, self.ranks[slot, own], slot, count, self.residuals[:, own], sums
             launch(_collect, _SUMMING_THREADS, box, teleport, float(teleported), *arguments)
         return sums.get()
 
-    def _links(self, here: Here, first: int, rows: Csr) -> _Links:
-        card, flags = card_of(here), self._flags
-        return card.form(here, rows, ("links", first, flags), lambda: _links_of(card.put(rows), first, flags))
+    def _links(self, here: Here, first: int, tile: Tile) -> _Links:
+        flags = self._flags
+        return tile.form(
+            here, ("links", first, flags), lambda: _links_of(here.device.put(tile.rows), first, flags)
+        )
 
 
 attach = Nodes
