@@ -2,12 +2,13 @@
 
 `cases` times every feature through each interface at three sizes (see benchmarks/cases). A cell gives the
 quickest of several runs, and how many times faster that is than the fastest peer.
-`targets` runs the inputs that have speed targets.
+`targets` runs the inputs that have speed targets, and `limits` the largest inputs, most of them on a cluster.
 """
 
 import argparse
 import contextlib
 import dataclasses
+import functools
 import importlib
 import json
 import pkgutil
@@ -23,7 +24,7 @@ from benchmarks.clusters import Interface
 from benchmarks.harness import machine_and_versions
 from benchmarks.measuring import measure
 
-TARGET_MODULES = "online", "batch", "iterative"
+PROGRAMS = {"targets": ("online", "batch", "iterative"), "limits": ("batch_limits", "iterative_scale")}
 
 
 def chosen_cases(options):
@@ -75,19 +76,21 @@ def run_case(case, interfaces, sizes):
     return rows
 
 
-def run_targets(options):
+def run_programs(section, options):
     """Each in a process of its own, which no other's peers have patched."""
     failed = []
-    for name in TARGET_MODULES:
+    for name in PROGRAMS[section]:
         if re.search(options.only, name):
-            print(f"\n### Targets: {name}\n", flush=True)
+            print(f"\n### {section.capitalize()}: {name}\n", flush=True)
             if subprocess.call([sys.executable, "-m", f"benchmarks.{name}"]):
                 failed.append(name)
     return failed
 
 
 def main():
-    sections = {"cases": run_cases, "targets": run_targets}
+    sections = {"cases": run_cases} | {
+        section: functools.partial(run_programs, section) for section in PROGRAMS
+    }
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("section", nargs="*", choices=list(sections), default="cases")
     parser.add_argument("--only", default="", metavar="PATTERN", help="searched for in 'module: feature'")
@@ -95,9 +98,8 @@ def main():
     parser.add_argument("--interface", nargs="+", choices=cases.INTERFACES, default=cases.INTERFACES)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every timing of the cases here")
     options = parser.parse_args()
-    failed = [
-        name for section in sections if section in options.section for name in sections[section](options)
-    ]
+    chosen = [options.section] if isinstance(options.section, str) else options.section
+    failed = [name for section in chosen for name in sections[section](options)]
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 

@@ -1,5 +1,7 @@
 """Seeded tables, and files in each format that Mixwell reads."""
 
+import functools
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -27,6 +29,7 @@ def spelt(*parts):
     return pc.binary_join_element_wise(*columns, "")
 
 
+@functools.cache
 def vocabulary(letters=LATIN):
     random = np.random.default_rng(1)
     lengths = random.integers(2, 10, _WORDS)

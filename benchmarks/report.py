@@ -14,9 +14,13 @@ def print_cells(*cells):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def _short(number):
+    return f"{number:,.0f}" if number >= 100 else f"{number:.{3 if number >= 1 else 2}g}"
+
+
 def duration(seconds):
     scale, unit = (1, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 0.9995e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"
+    return f"{_short(seconds * scale)} {unit}"
 
 
 def print_times_head(title):
@@ -38,7 +42,7 @@ def print_times(case, interface, results):
 
 
 def _time_and_ratio(result):
-    against = f", {result.ratio:.3g}× {result.fastest_peer}" if result.peers else ""
+    against = f", {_short(result.ratio)}× {result.fastest_peer}" if result.peers else ""
     return duration(result.ours.seconds) + against
 
 
@@ -55,23 +59,20 @@ def _verdict(target, usual):
 
 def print_losses(rows):
     losses = [
-        (case, result)
-        for case, _, results in rows
-        for result in results.values()
-        if result.peers and result.ratio < 1
+        (case, interface, lost)
+        for case, interface, results in rows
+        if (lost := {size: result for size, result in results.items() if result.peers and result.ratio < 1})
     ]
-    print(f"\n### Where a peer wins: {len(losses)} cases")
-    print_table_head("Feature", "Interface", "Size", "Mixwell", "Peer", "Ratio", "Cause")
-    for case, result in sorted(losses, key=lambda loss: loss[1].ratio):
-        print_cells(
-            case.feature,
-            result.interface,
-            result.size,
-            duration(result.ours.seconds),
-            f"{result.fastest_peer} {duration(result.peers[result.fastest_peer].seconds)}",
-            f"{result.ratio:.2g}×",
-            case.cause_at(result.interface, result.size) or "**not stated**",
+    print("\n### Where a peer wins, worst first")
+    print_table_head("Feature", "Interface", *map(str.capitalize, SIZES), "Cause")
+    for case, interface, lost in sorted(
+        losses, key=lambda loss: min(each.ratio for each in loss[2].values())
+    ):
+        causes = dict.fromkeys(
+            case.cause_at(interface, size) or f"**Not stated for {size}**" for size in lost
         )
+        ratios = (f"{lost[size].ratio:.2g}×" if size in lost else "" for size in SIZES)
+        print_cells(case.feature, interface, *ratios, ". ".join(causes))
 
 
 def print_growth(rows):

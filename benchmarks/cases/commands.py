@@ -103,6 +103,6 @@ CASES = [
         interfaces=(COMMAND,),
         cause="Start-up: importing numba, Arrow and gRPC, and loading the compiled kernels",
     )
-    for what, usual, make in (("posts in JSON Lines", 15_000, POSTS), ("32 numbers in CSV", 80_000, NUMBERS))
+    for what, usual, make in (("posts in JSON Lines", 10_000, POSTS), ("32 numbers in CSV", 50_000, NUMBERS))
     for ours, theirs in ((train, wabbit_train), (predict, wabbit_predict), (evaluate, wabbit_evaluate))
 ]

@@ -1,6 +1,7 @@
 """Reading files.
 
-Mixwell reads a table a part at a time and checks each part; the peers load it whole.
+Mixwell reads a table a part at a time and checks each part; the peers load it whole. DuckDB stands only
+where it comes near pyarrow.
 """
 
 import duckdb
@@ -55,11 +56,14 @@ def by_scikit_learn(path):
     return load_svmlight_file(path)
 
 
-def reader(feature, usual, make, ours, peers, cause="", unit="rows"):
+CHECKS = "Each part's encoding, lines and quotes are checked, and its texts trimmed and searched for missing values"
+
+
+def reader(feature, usual, make, ours, peers, cause=CHECKS):
     return Case(
         feature,
         sizes=(min(100, usual // 10), usual, 10 * usual),
-        unit=unit,
+        unit="rows",
         make=make,
         ours=lambda _, path: lambda: ours(path),
         peers={name: lambda path, read=read: lambda: read(path) for name, read in peers.items()},
@@ -67,9 +71,11 @@ def reader(feature, usual, make, ours, peers, cause="", unit="rows"):
     )
 
 
-def table(feature, usual, make, suffix, peer, cause=""):
-    peers = {"pyarrow": peer, "DuckDB": by_duckdb}
-    return reader(feature, usual, lambda rows: inputs.table_file(make(rows), suffix), examples, peers, cause)
+def table(feature, usual, make, suffix, peer, cause=CHECKS, **more_peers):
+    def file(rows):
+        return inputs.table_file(make(rows), suffix)
+
+    return reader(feature, usual, file, examples, {"pyarrow": peer} | more_peers, cause)
 
 
 def german_file(rows):
@@ -95,68 +101,95 @@ def dense(rows):
     return np.random.default_rng(7).normal(size=(rows, 32))
 
 
+NUMBERS = "The first 4 MiB are read as text, to settle the columns' types"
+PARQUET = "Each part is checked for infinities and missing values after it is decoded, not meanwhile"
 CASES = [
-    table("CSV, 32 numbers", 40_000, inputs.numbers, "csv", by_arrow()),
-    table("CSV, 32 numbers, gzipped", 10_000, inputs.numbers, "csv.gz", by_arrow()),
-    table("CSV, categories, dates and gaps", 200_000, inputs.orders, "csv", by_arrow()),
-    table("CSV, quoted posts", 10_000, inputs.posts, "csv", by_arrow(has_breaks=True)),
+    table("CSV, 32 numbers", 30_000, inputs.numbers, "csv", by_arrow(), NUMBERS, DuckDB=by_duckdb),
+    table(
+        "CSV, 32 numbers, gzipped",
+        6000,
+        inputs.numbers,
+        "csv.gz",
+        by_arrow(),
+        f"{NUMBERS}, and gzip is unpacked on one core",
+    ),
+    table("CSV, categories, dates and gaps", 150_000, inputs.orders, "csv", by_arrow()),
+    table("CSV, quoted posts", 8000, inputs.posts, "csv", by_arrow(has_breaks=True)),
     table(
         "CSV, Cyrillic posts",
-        5000,
+        4000,
         lambda n: inputs.posts(n, inputs.CYRILLIC),
         "csv",
         by_arrow(has_breaks=True),
     ),
-    reader("CSV, decimal commas", 40_000, german_file, examples, {"pyarrow": by_arrow(";", ",")}),
-    reader("CSV, 10,000 columns", 100, wide_file, examples, {"pyarrow": by_arrow(block=16 << 20)}),
-    table("JSON Lines, 32 numbers", 20_000, inputs.numbers, "jsonl", pyarrow.json.read_json),
-    table("JSON Lines, posts", 10_000, inputs.posts, "jsonl", pyarrow.json.read_json),
-    table("JSON Lines, nested", 40_000, inputs.nested_orders, "jsonl", pyarrow.json.read_json),
-    table("Parquet, 32 numbers", 40_000, inputs.numbers, "parquet", pyarrow.parquet.read_table),
+    reader("CSV, decimal commas", 20_000, german_file, examples, {"pyarrow": by_arrow(";", ",")}, NUMBERS),
+    reader(
+        "CSV, 10,000 columns",
+        50,
+        wide_file,
+        examples,
+        {"pyarrow": by_arrow(block=16 << 20)},
+        "Python settles each column's type, at about 0.1 ms a column",
+    ),
     table(
-        "Parquet, categories, dates and gaps", 200_000, inputs.orders, "parquet", pyarrow.parquet.read_table
+        "JSON Lines, 32 numbers", 15_000, inputs.numbers, "jsonl", pyarrow.json.read_json, DuckDB=by_duckdb
+    ),
+    table("JSON Lines, posts", 8000, inputs.posts, "jsonl", pyarrow.json.read_json),
+    table("JSON Lines, nested", 40_000, inputs.nested_orders, "jsonl", pyarrow.json.read_json),
+    table("Parquet, 32 numbers", 30_000, inputs.numbers, "parquet", pyarrow.parquet.read_table, PARQUET),
+    table(
+        "Parquet, categories, dates and gaps",
+        150_000,
+        inputs.orders,
+        "parquet",
+        pyarrow.parquet.read_table,
+        PARQUET,
     ),
     reader(
         "svmlight",
-        8000,
+        5000,
         inputs.svmlight_file,
         lambda path: examples(path, None),
         {"scikit-learn": by_scikit_learn},
     ),
     reader(
         "Edge list, numbers",
-        1_000_000,
+        500_000,
         lambda rows: inputs.table_file(inputs.links(rows), "csv", "\t"),
         links,
-        {"pyarrow": by_arrow("\t"), "DuckDB": by_duckdb},
+        {"pyarrow": by_arrow("\t")},
+        "The same parser, after a look at the file's first 4 MiB",
     ),
     reader(
         "Edge list, names",
-        400_000,
+        300_000,
         lambda rows: inputs.table_file(inputs.named_links(rows), "csv"),
         links,
-        {"pyarrow": by_arrow(), "DuckDB": by_duckdb},
+        {"pyarrow": by_arrow()},
     ),
     reader(
         "Matrix as CSV, 32 numbers",
-        40_000,
+        20_000,
         lambda rows: inputs.table_file(inputs.numbers(rows), "csv"),
         matrix,
         {"pyarrow": lambda path: np.column_stack(by_arrow()(path).columns)},
+        NUMBERS,
     ),
     reader(
         "Documents, one a line",
-        10_000,
+        8000,
         lambda rows: inputs.lines_file(inputs.posts(rows, punctuated=False)["text"].chunk(0), "posts.txt"),
         matrix,
-        {"`readlines`": lambda path: path.read_text().split("\n")},
+        {"`str.split`": lambda path: path.read_text().split("\n")},
+        "Telling prose from a table takes milliseconds",
     ),
     reader(
         "Matrix Market",
-        10_000,
+        8000,
         saved(scipy.io.mmwrite, "a.mtx", inputs.sparse_rows),
         matrix,
         {"SciPy": lambda path: scipy.io.mmread(path, spmatrix=False)},
+        "The same parser, fed through the check of encoding and line ends",
     ),
     reader(
         "NumPy array, summed",
@@ -164,6 +197,7 @@ CASES = [
         saved(np.save, "a.npy", dense),
         lambda path: matrix(path).sum(),
         {"NumPy": lambda path: np.load(path).sum()},
+        "Mapping a small file costs more than reading it",
     ),
     reader(
         "SciPy `.npz`",
@@ -171,5 +205,6 @@ CASES = [
         saved(lambda path, a: sp.save_npz(path, a, compressed=False), "a.npz", inputs.sparse_rows),
         matrix,
         {"SciPy": sp.load_npz},
+        "The same call, after a look at what the file holds",
     ),
 ]

@@ -23,7 +23,7 @@ def start(feature, ours):
         peers={"`import numpy, grpc`": lambda _: python("import numpy, grpc")},
         interfaces=(COMMAND,),
         target=0.5,
-        cause="typer and rich load to draw the help",
+        cause="typer builds every command, and rich draws the help",
     )
 
 

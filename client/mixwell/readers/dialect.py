@@ -5,7 +5,6 @@ import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,8 @@ _QUOTED = r'"(?:[^"]++|"")*+"'
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
 
-class Record(NamedTuple):
+@dataclass
+class Record:
     line: int
     text: str
     cells: list[str] | None  # None where its quotes are wrong
@@ -30,7 +30,7 @@ class Record(NamedTuple):
         """Whether its # stands for "number", as in the name "# of rooms"."""
         return bool(self.cells and self.cells[0].lower().startswith("# of "))
 
-    @property
+    @functools.cached_property
     def names(self) -> list[str]:
         """Its cells as a header's, which NumPy writes as a comment."""
         cells = [cell.strip() for cell in self.cells or ()]
@@ -40,7 +40,7 @@ class Record(NamedTuple):
             )
         return cells
 
-    @property
+    @functools.cached_property
     def filled(self) -> int:
         return sum(bool(cell.strip()) for cell in self.cells or ())
 
