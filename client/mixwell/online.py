@@ -22,7 +22,7 @@ from mixwell_core import files
 from mixwell_core.errors import Conflict, Error, InvalidInput, NotFound
 from mixwell_core.examples import Answers, Examples, Label, Labels, Scores, Targets, label_order
 from mixwell_core.spec import check_feature_count
-from mixwell_proto import arrays, codec
+from mixwell_proto import codec
 from mixwell_proto.services import EXPLAIN, MODELS, OVERVIEW
 from mixwell_proto.v1.explain_pb2 import FeaturesRequest, TopFeaturesRequest
 from mixwell_proto.v1.models_pb2 import (
@@ -160,8 +160,12 @@ class OnlineModel(abc.ABC):
     def save(self, path: str | os.PathLike[str], *, partial: bool = False) -> None:
         """Mix, then write one portable file. While a worker with unmixed batches is down, this needs `partial`."""
         request = SaveRequest(name=self.name, partial=partial)
-        _, whole = self._transport.call(MODELS, lambda stub: arrays.join(stub.save(request)))
-        files.write_atomically(Path(path), whole)
+
+        def download(stub: Any) -> None:
+            with files.replacing(Path(path)) as file:
+                file.writelines(chunk.data for chunk in stub.save(request))
+
+        self._transport.call(MODELS, download)
 
     def clear(self) -> None:
         """Forget all that was learnt, and keep the settings."""

@@ -6,7 +6,6 @@ Numbers are little-endian. The header and each array are padded to a multiple of
 `content` (what this is), `meta`, and `arrays`: a [name, NumPy type, shape] for each, in order.
 """
 
-import io
 import json
 import math
 import struct
@@ -18,6 +17,8 @@ import xxhash
 
 from mixwell_core.errors import DamagedData
 
+# Large data lies in NumPy's memory, which has huge pages and is filled without the GIL, unlike that of `bytes`.
+Data = bytes | memoryview
 FORMAT = 1
 _MAGIC = b"MIXWELL\0"
 _PREFIX = struct.Struct("<8sII")
@@ -25,32 +26,35 @@ _CHECKSUM = struct.Struct("<Q")
 _TYPES = {"|u1", "<u4", "<u8", "<i4", "<i8", "<f4", "<f8"}
 
 
-def pack(content: str, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
+def pieces(content: str, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> list[memoryview]:
+    """A container is these, one after another. The arrays are not copied."""
     table = [[name, array.dtype.str, array.shape] for name, array in arrays.items()]
     header = json.dumps({"content": content, "meta": meta, "arrays": table}).encode()
     header += b" " * (-len(header) % 8)
-    parts = [np.frombuffer(_PREFIX.pack(_MAGIC, FORMAT, len(header)) + header, np.uint8)]
+    parts = [memoryview(_PREFIX.pack(_MAGIC, FORMAT, len(header)) + header)]
     for array in arrays.values():
         parts += [
-            np.ascontiguousarray(array).reshape(-1).view(np.uint8),
-            np.zeros(-array.nbytes % 8, np.uint8),
+            np.ascontiguousarray(array).reshape(-1).view(np.uint8).data,
+            memoryview(bytes(-array.nbytes % 8)),
         ]
-    # NumPy fills the bytes, because `bytes.join` would hold the GIL, and so every prediction, while it copies.
-    packed = io.BytesIO(bytes(sum(map(len, parts)) + _CHECKSUM.size))
-    with packed.getbuffer() as whole, whole[: -_CHECKSUM.size] as body:
-        np.concatenate(parts, out=np.frombuffer(body, np.uint8))
-        _CHECKSUM.pack_into(whole, len(body), xxhash.xxh3_64_intdigest(body))
-    return packed.getvalue()
+    digest = xxhash.xxh3_64()
+    for part in parts:
+        digest.update(part)
+    return [*parts, memoryview(_CHECKSUM.pack(digest.intdigest()))]
 
 
-def checksum(data: bytes) -> int:
+def pack(content: str, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
+    return b"".join(pieces(content, meta, arrays))
+
+
+def checksum(data: Data) -> int:
     """The checksum that packed data ends with."""
     return int.from_bytes(data[-_CHECKSUM.size :], "little")
 
 
-def unpack(data: bytes, source: str) -> tuple[str, dict[str, Any], dict[str, np.ndarray]]:
+def unpack(data: Data, source: str) -> tuple[str, dict[str, Any], dict[str, np.ndarray]]:
     """The content, meta and arrays (views of `data`) that were packed. `source` names the data in errors."""
-    if len(data) < _PREFIX.size + _CHECKSUM.size or not data.startswith(_MAGIC):
+    if len(data) < _PREFIX.size + _CHECKSUM.size or data[: len(_MAGIC)] != _MAGIC:
         raise DamagedData(f"{source} is not a Mixwell file")
     _, version, header_size = _PREFIX.unpack_from(data)
     if version > FORMAT:
@@ -62,7 +66,7 @@ def unpack(data: bytes, source: str) -> tuple[str, dict[str, Any], dict[str, np.
         raise DamagedData(f"{source} is damaged or cut short: its checksum does not match")
     position = _PREFIX.size + header_size
     try:
-        header = json.loads(data[_PREFIX.size : position])
+        header = json.loads(bytes(data[_PREFIX.size : position]))
         arrays = {}
         for name, dtype, shape in header["arrays"]:
             if dtype not in _TYPES or min(shape, default=0) < 0 or position % 8:

@@ -21,7 +21,7 @@ class Changes(Protocol):
     @property
     def examples(self) -> int: ...
 
-    def to_bytes(self) -> bytes: ...
+    def to_bytes(self) -> container.Data: ...
 
 
 class Mixable(Protocol):
@@ -72,13 +72,14 @@ def stand_in_for(model: Mixable) -> Mixable:
     return model.snapshot() if isinstance(model, Model) else model
 
 
-def read_changes(data: bytes, source: str) -> Changes:
+def read_changes(data: container.Data, source: str) -> Changes:
     """`source` names the data in errors."""
-    if container.unpack(data, source)[0] == "svm":
+    content, meta, arrays = container.unpack(data, source)
+    if content == "svm":
         from mixwell_core.batch.served import SvmFile
 
-        return SvmFile(data, source)
-    return Diff.from_bytes(data, source)
+        return SvmFile(bytes(data), source)
+    return Diff.from_container(content, meta, arrays, source)
 
 
 def merge(changes: Sequence[Any], edit: LabelEdit = NO_EDIT) -> Changes:

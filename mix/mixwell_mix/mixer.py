@@ -16,6 +16,7 @@ from mixwell_cluster.links import Links
 from mixwell_cluster.logs import about
 from mixwell_cluster.registry.view import MEMBERS, MODELS, ROSTER, path_to
 from mixwell_cluster.threads import in_background
+from mixwell_core.container import Data
 from mixwell_core.errors import Conflict, Error, Unavailable
 from mixwell_core.examples import NO_EDIT, LabelEdit
 from mixwell_core.priority import MIXING, behind_calls
@@ -75,7 +76,7 @@ class Mixer:
             raise summary_of(outcome.missed)
         return outcome
 
-    def load(self, model: ModelRecord, whole: bytes, term: int) -> None:
+    def load(self, model: ModelRecord, whole: Data, term: int) -> None:
         """Make a whole model the first version of a new record. The caller holds the turn."""
         model.commit.version = 1
         model.commit.round.CopyFrom(Round(term=term, number=next(self._round_numbers)))

@@ -18,7 +18,7 @@ QUORUM = 2
 
 
 class Seal(NamedTuple):
-    """Its outcome has a (Position, bytes) or an Error for each worker."""
+    """Its outcome has a (Position, diff) or an Error for each worker."""
 
     workers: Sequence[str]
     model: ModelRecord
@@ -30,7 +30,7 @@ class Stage(NamedTuple):
 
     workers: Sequence[str]
     model: ModelRecord
-    merge: bytes
+    merge: container.Data
 
 
 class Write(NamedTuple):
@@ -80,7 +80,9 @@ def mix_round(model: ModelRecord, workers: Sequence[str], round_: Round, edit: L
     return outcome
 
 
-def install(model: ModelRecord, changes: bytes, workers: Sequence[str], missed: dict[str, Error]) -> Steps:
+def install(
+    model: ModelRecord, changes: container.Data, workers: Sequence[str], missed: dict[str, Error]
+) -> Steps:
     """Stage, commit and apply the changes that make the record's version. Those who missed out learn of it later."""
     model.commit.checksum = container.checksum(changes)
     missed = missed | _failures(

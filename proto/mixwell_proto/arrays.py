@@ -5,9 +5,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mixwell_core.container import Data
 from mixwell_core.errors import InvalidInput, LimitExceeded
 
 CHUNK_BYTES = 1 << 20
+_GROWTH, _MOST_SPARE = 256, 1 << 28
 Chunk = TypeVar("Chunk", bound=Any)
 
 
@@ -21,23 +23,29 @@ def view(data: bytes, dtype: np.typing.DTypeLike, what: str) -> np.ndarray:
         ) from None
 
 
-def split(first: Chunk, payload: bytes) -> Iterator[Chunk]:
+def split(first: Chunk, payload: Data) -> Iterator[Chunk]:
     """Messages like `first` whose `data` fields make up the payload. Only the first has other fields."""
-    first.data = payload[:CHUNK_BYTES]
+    first.data = bytes(payload[:CHUNK_BYTES])
     yield first
     for start in range(CHUNK_BYTES, len(payload), CHUNK_BYTES):
-        yield type(first)(data=payload[start : start + CHUNK_BYTES])
+        yield type(first)(data=bytes(payload[start : start + CHUNK_BYTES]))
 
 
-def join(chunks: Iterable[Chunk], limit: float = float("inf")) -> tuple[Chunk, bytes]:
+def join(chunks: Iterable[Chunk], limit: float = float("inf")) -> tuple[Chunk, Data]:
     """The first message, and the payload that `split` cut up."""
-    first, parts, size = None, [], 0
+    first, payload, size = None, np.empty(0, np.uint8), 0
     for chunk in chunks:
-        first = chunk if first is None else first
-        parts.append(chunk.data)
-        size += len(parts[-1])
+        first, part = chunk if first is None else first, np.frombuffer(chunk.data, np.uint8)
+        start, size = size, size + len(part)
         if size > limit:
             raise LimitExceeded(f"the data is larger than the limit of {limit:,} bytes")
+        if size > len(payload):  # room that is never written costs nothing
+            filled, payload = (
+                payload[:start],
+                np.empty(size + min(_GROWTH * size, max(size, _MOST_SPARE)), np.uint8),
+            )
+            payload[:start] = filled
+        payload[start:size] = part
     if first is None:
         raise InvalidInput("the stream has no message")
-    return first, b"".join(parts)
+    return first, payload[:size].data.toreadonly()

@@ -165,7 +165,7 @@ class Replica:
 
     # The mix
 
-    def seal(self, base: Commit, round_: Round) -> tuple[Position, bytes]:
+    def seal(self, base: Commit, round_: Round) -> tuple[Position, container.Data]:
         with self._protocol:
             self._fence(round_)
             self.hear(base)
@@ -181,7 +181,7 @@ class Replica:
                     self.journal.mark_seal()
             return self._sealed.position, self._sealed.changes.to_bytes()
 
-    def stage(self, commit: Commit, merge: bytes, *, is_loaded: bool = False) -> None:
+    def stage(self, commit: Commit, merge: container.Data, *, is_loaded: bool = False) -> None:
         with self._protocol:
             self._fence(commit.round)
             if commit.version != self.commit.version + 1:

@@ -19,7 +19,7 @@ _LEAST_MERGED_BYTES = 1 << 20
 
 class Stored(NamedTuple):
     commit: Commit
-    changes: bytes
+    changes: container.Data
     source: str = "a merge"
 
 
@@ -124,14 +124,15 @@ def _size(path: Path) -> int:
 
 def _write(path: Path, stored: Stored) -> None:
     meta = json_format.MessageToDict(stored.commit, preserving_proto_field_name=True)
-    files.write_atomically(
-        path, container.pack(_CONTENT, meta, {"changes": np.frombuffer(stored.changes, np.uint8)})
-    )
+    with files.replacing(path) as file:
+        file.writelines(
+            container.pieces(_CONTENT, meta, {"changes": np.frombuffer(stored.changes, np.uint8)})
+        )
 
 
 def _read(path: Path) -> Stored:
     try:
         _, meta, arrays = container.unpack(path.read_bytes(), str(path))
-        return Stored(json_format.ParseDict(meta, Commit()), arrays["changes"].tobytes(), str(path))
+        return Stored(json_format.ParseDict(meta, Commit()), arrays["changes"].data, str(path))
     except (OSError, KeyError, json_format.ParseError) as error:
         raise DamagedData(f"{path} cannot be read: {error}") from None

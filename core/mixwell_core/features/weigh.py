@@ -15,6 +15,7 @@ LOG, BINARY, COUNT, LOG1P = range(len(get_args(spec.Tf)))
 SMOOTH, NO_IDF, PLAIN, BM25 = range(len(get_args(spec.Idf)))
 _K1, _B = 1.2, 0.75
 _LOGS = np.log(np.maximum(np.arange(1024), 1)).astype(np.float32)
+_MANTISSA_LOGS, _LOG_2 = np.log(1 + np.arange(1025) / 1024).astype(np.float32), np.float32(np.log(2))
 
 
 class Vectors(NamedTuple):
@@ -63,6 +64,15 @@ def _log(count: int) -> float32:
 
 
 @inlined
+def _log_of_any(count: int) -> float32:
+    """For counts of documents, which are large too often to branch on: ln(2^e m), with ln m interpolated."""
+    bits = uint64(np.float32(count).view(np.uint32))
+    at, rest = bits >> uint64(13) & uint64(1023), float32(int64(bits & uint64(8191))) * float32(1 / 8192)
+    below, above = _MANTISSA_LOGS[at], _MANTISSA_LOGS[at + uint64(1)]
+    return float32(int64(bits >> uint64(23)) - 127) * _LOG_2 + (below + (above - below) * rest)
+
+
+@inlined
 def _tf(kind: int, occurrences: float) -> float32:
     if kind == LOG:
         return float32(1) + _log(int64(occurrences))
@@ -82,7 +92,7 @@ def _idf(kind: int, with_word: int, documents: int, log_documents: float32) -> f
     smooth: 1 + ln((N + 1) / (df + 1))      plain: without the 1      BM25: ln((N − df + ½) / (df + ½))
     """
     if kind == SMOOTH:
-        return float32(1) + log_documents - _log(with_word + 1)
+        return float32(1) + log_documents - _log_of_any(with_word + 1)
     if kind == BM25:
         return _log(max(2 * (documents - with_word) + 1, 1)) - _log(2 * with_word + 1)
     return log_documents - _log(with_word + 1) if kind == PLAIN else float32(1)
@@ -164,14 +174,24 @@ def weigh(
     for example in range(len(offsets) - 1):
         start, examples = end, frequency[0] + learn
         log_examples, squared_length = _log(examples + 1), float32(0)
-        for entry in range(uint64(offsets[example]), uint64(offsets[example + 1])):
-            term = terms[entry]
-            kind, value = kinds[term], values[entry]
-            frequency[term] += learn
-            if kind == WORD and is_default:
-                weight = word_weight(int64(value), frequency[term], log_examples)
+        entry, stop = uint64(offsets[example]), uint64(offsets[example + 1])
+        while entry < stop:
+            # Most entries are default words, which a loop of their own keeps in registers.
+            while is_default and entry < stop and kinds[terms[entry]] == WORD:
+                term = terms[entry]
+                frequency[term] += learn
+                weight = word_weight(int64(values[entry]), frequency[term], log_examples)
                 squared_length += weight * weight
-            elif kind == WORD:
+                out.rows[end], out.values[end], is_word[end] = rows[term], weight, True
+                entry += uint64(1)
+                end += uint64(rows[term] != ABSENT)
+            if entry == stop:
+                break
+            term, value = terms[entry], values[entry]
+            entry += uint64(1)
+            kind = kinds[term]
+            frequency[term] += learn
+            if kind == WORD:
                 weight = _tf(by.tf, value) * _idf(
                     by.idf, by.repeats * frequency[term], examples, log_examples
                 )

@@ -56,19 +56,21 @@ class Diff:
     def examples(self) -> int:
         return int(self.seen[0])
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self) -> container.Data:
         meta: dict[str, object] = {
             "spec": self.spec.model_dump(),
             "labels": self.labels,
             "widths": self.widths,
         }
         meta |= {"deleted_labels": self.deleted_labels, "byte_limit": self.byte_limit}
-        return container.pack(CONTENT, meta, {name: getattr(self, name) for name in _ARRAYS})
+        pieces = container.pieces(CONTENT, meta, {name: getattr(self, name) for name in _ARRAYS})
+        return np.concatenate(pieces).data.toreadonly()
 
     @staticmethod
-    def from_bytes(data: bytes, source: str) -> "Diff":
+    def from_container(
+        content: str, meta: dict[str, Any], arrays: dict[str, np.ndarray], source: str
+    ) -> "Diff":
         """Checked so far that no kernel can stray and no weight is unusable. `source` names the data in errors."""
-        content, meta, arrays = container.unpack(data, source)
         if content != CONTENT:
             raise DamagedData(f"{source} holds a {content!s:.40}, not a {CONTENT}")
         try:

@@ -36,6 +36,7 @@ def _merge_weights(
     groups: tuple[np.ndarray, np.ndarray],
     offsets: np.ndarray,
     labels: np.ndarray,
+    slots: tuple[np.ndarray, np.ndarray],
     means: np.ndarray,
     variances: np.ndarray,
     terms: np.ndarray,
@@ -45,8 +46,9 @@ def _merge_weights(
     """w = Σ e_s w_s / Σ e_s over the workers s that changed w, where `terms` is their evidence e; σ = min σ_s.
 
     If `mean_over` is not 0, `terms` is the base, and w = w_base + Σ (w_s − w_base) / mean_over.
+    Feature f's label k is the merge's label slots[1][slots[0][f] + k].
     """
-    group_offsets, members = groups
+    (group_offsets, members), (first_slots, slot_of) = groups, slots
     merged_offsets = np.zeros(len(group_offsets), np.int64)
     merged_labels, merged_means = np.empty(len(labels), np.uint32), np.empty(len(labels), np.float32)
     merged_variances, evidence = np.empty(len(variances), np.float32), np.empty(len(labels), np.float32)
@@ -57,7 +59,7 @@ def _merge_weights(
         for position in range(group_offsets[group], group_offsets[group + 1]):
             feature = members[position]
             for at in range(uint64(offsets[feature]), uint64(offsets[feature + 1])):
-                label = labels[at]
+                label = slot_of[uint64(first_slots[feature] + labels[at])]
                 if totals[label] == 0:
                     merged_labels[end] = label
                     end += 1
@@ -114,18 +116,20 @@ def merge(diffs: Sequence[Diff], edit: LabelEdit = NO_EDIT) -> Diff:
     slot_of = {label: slot for slot, label in enumerate(labels)}
     # A label is known once it has been counted, so one that is added counts as one example of itself.
     label_counts = np.array([label in edit.add for label in labels], np.int64)
-    weight_labels = []
-    for diff in diffs:
-        slots = np.array([slot_of[label] for label in diff.labels], np.uint32)
-        label_counts[slots] += diff.label_counts
-        weight_labels.append(slots[diff.weight_labels] if diff.labels else diff.weight_labels)
+    slots = [np.array([slot_of[label] for label in diff.labels] or [0], np.uint32) for diff in diffs]
+    for diff, own in zip(diffs, slots, strict=True):
+        label_counts[own[: len(diff.labels)]] += diff.label_counts
+    first_slots = np.cumsum([0, *map(len, slots[:-1])], dtype=np.uint32).repeat(
+        [len(diff.ids) for diff in diffs]
+    )
 
     ids, features = distinct(joined("ids"))
     group_offsets, members = groups = _group(features, len(ids))
     weights = _merge_weights(
         groups,
         joined_offsets([diff.weight_offsets for diff in diffs]),
-        np.concatenate(weight_labels),
+        joined("weight_labels"),
+        (first_slots, np.concatenate(slots)),
         joined("means"),
         joined("variances"),
         joined("merge_terms"),

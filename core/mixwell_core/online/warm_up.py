@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mixwell_core.container import unpack
 from mixwell_core.examples import Cells, Examples, Fields, Labels, Layout, Sparse, Strings, Targets, frozen
 from mixwell_core.features.spec import Features, Product, Split
 from mixwell_core.online.diff import Diff
@@ -31,7 +32,7 @@ def warm_up() -> None:
             model.learn(model.prepare(examples), target)
             model.predict(model.prepare(examples))
             sealed = model.seal()
-            model.apply(Diff.from_bytes(merge([sealed, sealed]).to_bytes(), "a merge"), sealed)
+            model.apply(Diff.from_container(*unpack(merge([sealed, sealed]).to_bytes(), ""), ""), sealed)
             model.whole_base()
             model.facts(with_fields=True)
     # These rules use every kernel that any does, and no regular expression, which would load Arrow.
