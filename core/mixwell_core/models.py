@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from mixwell_core import container
 from mixwell_core.examples import NO_EDIT, Answers, Examples, LabelEdit, Targets
 from mixwell_core.facts import Facts
+from mixwell_core.interrupts import uninterrupted
 from mixwell_core.online import merge as linear_merge
 from mixwell_core.online.diff import Diff
 from mixwell_core.online.model import Model
@@ -82,5 +83,6 @@ def read_changes(data: container.Data, source: str) -> Changes:
     return Diff.from_container(content, meta, arrays, source)
 
 
+@uninterrupted
 def merge(changes: Sequence[Any], edit: LabelEdit = NO_EDIT) -> Changes:
     return linear_merge.merge(changes, edit)

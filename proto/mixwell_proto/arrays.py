@@ -9,7 +9,8 @@ from mixwell_core.container import Data
 from mixwell_core.errors import InvalidInput, LimitExceeded
 
 CHUNK_BYTES = 1 << 20
-_GROWTH, _MOST_SPARE = 256, 1 << 28
+_PART_BYTES = 1 << 18  # of `split`; protobuf holds the GIL while it copies one
+_GROWTH, _MOST_SPARE = 1024, 1 << 28
 Chunk = TypeVar("Chunk", bound=Any)
 
 
@@ -25,10 +26,10 @@ def view(data: bytes, dtype: np.typing.DTypeLike, what: str) -> np.ndarray:
 
 def split(first: Chunk, payload: Data) -> Iterator[Chunk]:
     """Messages like `first` whose `data` fields make up the payload. Only the first has other fields."""
-    first.data = bytes(payload[:CHUNK_BYTES])
+    first.data = bytes(payload[:_PART_BYTES])
     yield first
-    for start in range(CHUNK_BYTES, len(payload), CHUNK_BYTES):
-        yield type(first)(data=bytes(payload[start : start + CHUNK_BYTES]))
+    for start in range(_PART_BYTES, len(payload), _PART_BYTES):
+        yield type(first)(data=bytes(payload[start : start + _PART_BYTES]))
 
 
 def join(chunks: Iterable[Chunk], limit: float = float("inf")) -> tuple[Chunk, Data]:

@@ -15,6 +15,7 @@ from mixwell_cluster.logs import about
 from mixwell_core import container
 from mixwell_core.errors import Conflict, DamagedData, LimitExceeded, Overloaded, Unavailable
 from mixwell_core.examples import Answers
+from mixwell_core.interrupts import uninterrupted
 from mixwell_core.models import Changes, Mixable, blank_model, model_of, read_changes, stand_in_for
 from mixwell_core.spec import EVICT_ABOVE, Limits, ModelSpec
 from mixwell_proto import codec
@@ -56,7 +57,7 @@ class Replica:
         self._worker_id, self._limits = home.worker_id, limits
         self.journal, self._shelf = home.open(identity.id)
         self._model = blank_model(self.spec)
-        self.prepare = self._model.prepare
+        self.prepare = uninterrupted(self._model.prepare)
         self._protocol = threading.RLock()  # for the steps of a mix, which take long
         self._learning = threading.Lock()  # keeps training out during those steps, but not predicting
         self._lock = threading.Lock()  # for the model, which calls wait for
@@ -71,6 +72,7 @@ class Replica:
         self._damage = ""
         self._recover()
 
+    @uninterrupted
     def _recover(self) -> None:
         try:
             for stored in self._shelf.history():
@@ -87,6 +89,7 @@ class Replica:
 
     # Traffic
 
+    @uninterrupted
     def train(self, lesson: Lesson, batch: Any) -> None:
         with self._learning, self._lock:
             if lesson.batch_id in self._batch_ids:
@@ -129,6 +132,7 @@ class Replica:
     def has_uncovered_batches(self) -> bool:
         return bool(self.unmixed if self._replayed else self.journal.nbytes)
 
+    @uninterrupted
     def predict(self, batch: Any, scores: bool) -> Answers:
         with self._lock:
             self._require_ready()
@@ -139,11 +143,13 @@ class Replica:
         """Near its memory limit, where only a mix makes room."""
         return self._model.memory_bytes > EVICT_ABOVE * self._limits.model_bytes
 
+    @uninterrupted
     def inspect(self, look: Callable[[Mixable], Seen]) -> Seen:
         with self._lock:
             self._require_ready()
             return look(self._stand_in or self._model)
 
+    @uninterrupted
     def report(self, *, with_fields: bool = False) -> ReplicaInfo:
         with self._lock:
             model = self._stand_in or self._model
@@ -196,6 +202,7 @@ class Replica:
             self._shelf.stage(Stored(commit, merge))
             self._staged = _Staged(commit, changes)
 
+    @uninterrupted
     def hear(self, commit: Commit) -> None:
         """Learn that a version is committed, and reach it if no peer is needed. Else `is_behind` turns true."""
         with self._protocol:

@@ -12,7 +12,7 @@ import pytest
 from mixwell.inputs import batches_of, targets
 from mixwell_cluster.threads import in_background
 from mixwell_core.errors import Error, Unavailable
-from mixwell_core.models import read_changes
+from mixwell_core.models import model_of, read_changes
 from mixwell_core.online.model import Model
 from mixwell_core.spec import Limits
 from mixwell_mix.round import Apply, Seal, Write, mix_round
@@ -21,6 +21,8 @@ from mixwell_proto.v1.models_pb2 import ModelIdentity, ModelSpec
 from mixwell_server.home import FolderHome, NoHome
 from mixwell_server.journal import Lesson
 from mixwell_server.replica import Replica
+from tests.core.online.learning import lessons, new_model, quality
+from tests.shared_data import FLOORS, real_set
 
 IDENTITY = ModelIdentity(name="model", id="0" * 32, spec=ModelSpec(kind="classifier"))
 PROBE = next(batches_of([f"word{number} common" for number in range(20)])[1])
@@ -59,9 +61,9 @@ class Leader:
 
 
 class World:
-    def __init__(self, seed, folder=None):
+    def __init__(self, seed, folder=None, identity=IDENTITY):
         self.random, self.folder = random.Random(seed), folder
-        self.term, self.record, self.commits = 0, ModelRecord(identity=IDENTITY), []
+        self.term, self.record, self.commits = 0, ModelRecord(identity=identity), []
         self.network, self.out_of_sight, self.homes, self.replicas = [], set(), {}, {}
         self.acknowledged, self.sent, self.events = Counter(), [], Counter()
         for _ in range(3):
@@ -70,7 +72,10 @@ class World:
 
     def start_worker(self):
         home = FolderHome(self.folder, "cluster") if self.folder else NoHome()
-        self.homes[home.worker_id], self.replicas[home.worker_id] = home, Replica(IDENTITY, home, Limits())
+        self.homes[home.worker_id], self.replicas[home.worker_id] = (
+            home,
+            Replica(self.record.identity, home, Limits()),
+        )
         self.replicas[home.worker_id].hear(self.record.commit)
 
     def pick(self):
@@ -244,3 +249,40 @@ def test_predictions_neither_wait_for_a_merge_nor_see_part_of_it(monkeypatch):
     monkeypatch.setattr(Model, "apply", apply_and_ask)
     world.heal_and_check()
     np.testing.assert_array_equal(meanwhile, [before])
+
+
+@pytest.mark.parametrize("name", ["reuters-r8", "california"])
+def test_a_worker_that_returns_after_missed_rounds_does_no_harm(name):
+    """It learnt its batches on version 0, and merging that diff would ruin the model."""
+    kind, X, y, *test = real_set(name)
+    world, model = (
+        World(0, identity=ModelIdentity(name="m", id="0" * 32, spec=ModelSpec(kind=kind))),
+        new_model(kind),
+    )
+    late, *others = world.replicas
+
+    def one_round():
+        for _ in range(5):
+            world.leaders[0].advance()
+            while world.network:
+                world.deliver(faulty=False)
+
+    def quality_at(worker):
+        return quality(
+            model_of(read_changes(world.replicas[worker].export(world.record.commit).changes, "")), *test
+        )
+
+    world.out_of_sight = {late}
+    for number, start in enumerate(range(0, len(y), 256)):
+        replica = world.replicas[late if number < 2 else others[number % 2]]
+        ((batch, labels),) = lessons(model, X[start : start + 256], y[start : start + 256])
+        replica.train(Lesson("", batch.examples, labels), batch)
+        if number % 2:
+            one_round()
+    one_round()
+    before, world.out_of_sight = quality_at(others[0]), set()
+    assert world.record.commit.examples == len(y) - 512 and len(world.commits) > 8
+    world.catch_up(late, others[0])
+    one_round()
+    assert world.record.commit.examples == len(y)
+    assert quality_at(late) > max(before - 1, FLOORS[name] - 1)

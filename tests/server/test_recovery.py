@@ -2,6 +2,8 @@
 
 import gc
 import shutil
+import subprocess
+import sys
 import threading
 import time
 from unittest import mock
@@ -29,6 +31,31 @@ def test_a_batch_that_runs_out_of_memory_is_taken_back(tmp_path):
         with mock.patch.object(loop, "learn", side_effect=MemoryError), pytest.raises(mixwell.LimitExceeded):
             model.train(["too much"], ["new"])
         assert (model.scores(X).values.tolist(), model.mix().examples) == (before, 300)
+
+
+INTERRUPTED = """
+import os, random, signal, threading, mixwell
+from tests.samples import reviews
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X, y = reviews(300)
+model = mixwell.connect().classifier("model")
+model.train(X, y)
+model.predict(X)
+for _ in range(40):
+    try:
+        threading.Timer(random.uniform(0.005, 0.02), os.kill, [os.getpid(), signal.SIGINT]).start()
+        while True:
+            model.train(X, y)
+            model.predict(X)
+    except KeyboardInterrupt:
+        pass
+print(model.mix().examples % 300, signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+
+
+def test_ctrl_c_in_a_kernel_is_only_an_interrupt():
+    assert subprocess.check_output([sys.executable, "-c", INTERRUPTED], text=True) == "0 True\n"
 
 
 def test_a_model_over_a_lowered_limit_shrinks_and_goes_on(tmp_path):
