@@ -88,12 +88,17 @@ def wabbit_evaluate(files):
     return lambda: wabbit(f"-d {files.theirs} --quiet -t -i {model}")
 
 
-POSTS = functools.partial(
-    Files, functools.partial(inputs.posts, punctuated=False), "jsonl", f"--oaa {inputs.TOPICS}"
+_plain_posts = functools.partial(inputs.posts, punctuated=False)
+POSTS = (
+    "posts in JSON Lines",
+    10_000,
+    functools.partial(Files, _plain_posts, "jsonl", f"--oaa {inputs.TOPICS}"),
 )
-NUMBERS = functools.partial(Files, inputs.numbers, "csv", "--binary")
-CASES = [
-    Case(
+NUMBERS = "32 numbers in CSV", 50_000, functools.partial(Files, inputs.numbers, "csv", "--binary")
+
+
+def command(ours, theirs, what, usual, make):
+    return Case(
         f"`{ours.__name__}`, {what}",
         sizes=(100, usual, 10 * usual),
         unit="rows",
@@ -101,8 +106,14 @@ CASES = [
         ours=ours,
         peers={"VW": theirs},
         interfaces=(COMMAND,),
-        cause="Start-up: importing numba, Arrow and gRPC, and loading the compiled kernels",
+        cause="A second of start-up: importing numba, Arrow, pydantic and gRPC, and loading the kernels",
     )
-    for what, usual, make in (("posts in JSON Lines", 10_000, POSTS), ("32 numbers in CSV", 50_000, NUMBERS))
-    for ours, theirs in ((train, wabbit_train), (predict, wabbit_predict), (evaluate, wabbit_evaluate))
+
+
+CASES = [
+    command(train, wabbit_train, *POSTS),
+    command(predict, wabbit_predict, *POSTS),
+    command(evaluate, wabbit_evaluate, *POSTS),
+    command(train, wabbit_train, *NUMBERS),
+    command(predict, wabbit_predict, *NUMBERS),
 ]

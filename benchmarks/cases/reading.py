@@ -193,7 +193,7 @@ CASES = [
     ),
     reader(
         "NumPy array, summed",
-        40_000,
+        150_000,
         saved(np.save, "a.npy", dense),
         lambda path: matrix(path).sum(),
         {"NumPy": lambda path: np.load(path).sum()},
