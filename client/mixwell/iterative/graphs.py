@@ -170,12 +170,8 @@ def _is_adjacency(rows: Any, said_to_be_links: bool) -> bool:
     if said_to_be_links or values.dtype.kind not in "biuf":
         return False
     # Nobody lists links between fractions, only between 0 and 1, or with the weight 0.
-    if (
-        np.isin(values, (0, 1)).all()
-        or not np.isfinite(values).all()
-        or (values[:, :2] % 1).any()
-        or not values[:, 2:].all()
-    ):
+    is_unusable = not ((values >= 0) & (values < np.inf)).all()  # as a matrix it gets the error that says so
+    if is_unusable or np.isin(values, (0, 1)).all() or (values[:, :2] % 1).any() or not values[:, 2:].all():
         return True
     raise InvalidInput(
         f"this {len(rows)} × {len(rows)} array could be a list of links or a matrix of their weights: "
