@@ -56,7 +56,8 @@ def by_scikit_learn(path):
     return load_svmlight_file(path)
 
 
-CHECKS = "Each part's encoding, lines and quotes are checked, and its texts trimmed and searched for missing values"
+TINY_TEXT = {"tiny": "Finding the format, header and column types takes milliseconds"}
+CHECKS = TINY_TEXT | {"": "Each part's encoding, lines and quotes are checked, and its texts trimmed"}
 
 
 def reader(feature, usual, make, ours, peers, cause=CHECKS):
@@ -67,7 +68,7 @@ def reader(feature, usual, make, ours, peers, cause=CHECKS):
         make=make,
         ours=lambda _, path: lambda: ours(path),
         peers={name: lambda path, read=read: lambda: read(path) for name, read in peers.items()},
-        cause={"tiny": "Finding the format, header and column types takes milliseconds", "": cause},
+        cause=cause,
     )
 
 
@@ -101,7 +102,7 @@ def dense(rows):
     return np.random.default_rng(7).normal(size=(rows, 32))
 
 
-NUMBERS = "The first 4 MiB are read as text, to settle the columns' types"
+NUMBERS = TINY_TEXT | {"": "The first 4 MiB are read as text, to settle the columns' types"}
 PARQUET = "Each part is checked for infinities and missing values after it is decoded, not meanwhile"
 CASES = [
     table("CSV, 32 numbers", 30_000, inputs.numbers, "csv", by_arrow(), NUMBERS, DuckDB=by_duckdb),
@@ -111,7 +112,7 @@ CASES = [
         inputs.numbers,
         "csv.gz",
         by_arrow(),
-        f"{NUMBERS}, and gzip is unpacked on one core",
+        NUMBERS,
     ),
     table("CSV, categories, dates and gaps", 150_000, inputs.orders, "csv", by_arrow()),
     table("CSV, quoted posts", 8000, inputs.posts, "csv", by_arrow(has_breaks=True)),
