@@ -13,10 +13,10 @@ from mixwell_core.features.parse import BIAS_NAME, Parsed
 from mixwell_core.features.products import gather, side_by_side, with_pairs
 from mixwell_core.features.strings import as_list
 from mixwell_core.features.weigh import BM25, COUNT, LARGEST_VALUE, Vectors, number_columns, saturate, weigh
+from mixwell_core.online import forms
 from mixwell_core.online.loop import LANES, Dense
 from mixwell_core.online.state import State
 
-MAX_CELLS = 1 << 26  # of a sparse batch that must be made dense
 _NO_DENSE = Dense(np.empty(0, np.int64), np.empty((0, 0), np.float32))
 Prepared = Extract
 
@@ -29,37 +29,12 @@ class Vectoriser:
 
     def check(self, examples: Examples) -> None:
         """Raise if a matrix does not fit those that were learnt, or if the rules refuse it in their form."""
-        self._check_width(examples)
-        if self._extractor.has_rules and (converted := self._converted(examples)):
+        forms.check_width(self._state.current, examples)
+        if self._extractor.has_rules and (converted := forms.converted(self._state.current, examples)):
             self.prepare(converted)
 
-    def _check_width(self, examples: Examples) -> None:
-        array_width, sparse_width = self._state.current.widths
-        if not array_width:
-            given = (
-                examples.block.shape[1]
-                if isinstance(examples, Fields) and examples.layout == Layout.ARRAY
-                else 0
-            )
-            if given and sparse_width not in (0, given):
-                raise InvalidInput(
-                    f"the input has {given} columns, but the model learnt matrices of {sparse_width}"
-                )
-            return
-        width = array_width
-        if isinstance(examples, Fields):
-            width = examples.block.shape[1] if examples.layout == Layout.ARRAY else width
-        elif not sparse_width:
-            width = examples.width
-            if examples.rows * array_width > MAX_CELLS:
-                raise LimitExceeded(
-                    f"the model learnt dense arrays, so a batch may have {MAX_CELLS:,} cells at most"
-                )
-        if width != array_width:
-            raise InvalidInput(f"the input has {width} columns, but the model learnt arrays of {array_width}")
-
     def vectors(self, batch: Extract, *, learn: bool) -> tuple[Vectors, Dense]:
-        if converted := self._converted(batch.examples):
+        if converted := forms.converted(self._state.current, batch.examples):
             # A replay may meet a model that has taken another form since `check`, and it must not fail.
             with contextlib.suppress(InvalidInput, LimitExceeded):
                 batch = self.prepare(converted)
@@ -82,7 +57,7 @@ class Vectoriser:
     def features_of(self, example: Examples) -> tuple[list[str], np.ndarray]:
         """The names and values of one example's features, as predicting weighs them, known to the model or not."""
         self.check(example)
-        batch = self.prepare(self._converted(example) or example, dense=False)
+        batch = self.prepare(forms.converted(self._state.current, example) or example, dense=False)
         if retyped := self._retyped(batch, positions_of(self._state.features, batch.ids, False)):
             batch = self.prepare(retyped, dense=False)
         rows, slots = positions_of(self._state.features, batch.ids, False), np.arange(len(batch.ids))
@@ -114,9 +89,9 @@ class Vectoriser:
         if learn:
             if state.features.size.item() > state.names.count:
                 state.names.extend(batch.spell(state.newcomers(rows)))
-            self._note_width(examples)
+            forms.note_width(self._state.current, examples)
         elif isinstance(examples, Sparse) or examples.layout != Layout.RECORDS:
-            self._check_familiar(examples, rows[2 : 2 * batch.parsed.fields + 1 : 2])
+            forms.check_familiar(self._state.current, examples, rows[2 : 2 * batch.parsed.fields + 1 : 2])
         return rows, self._columns(batch.parsed, learn)
 
     def _columns(self, parsed: Parsed, learn: bool) -> np.ndarray:
@@ -132,7 +107,7 @@ class Vectoriser:
         self, batch: Extract, rows: np.ndarray, columns: np.ndarray, learn: bool
     ) -> tuple[Parsed, Dense]:
         """The defaults' counts, and the block as vectors if it is not among them."""
-        current, examples = self._state.current, batch.examples
+        current = self._state.current
         if not batch.block_is_apart:
             return batch.parsed, _NO_DENSE
         block, width = batch.block, batch.block.shape[1]
@@ -146,7 +121,7 @@ class Vectoriser:
             moments.standardise_block(block, current.moments, columns, current.seen.item(0), learn, values)
         else:
             np.clip(block, -LARGEST_VALUE, LARGEST_VALUE, out=values[:, :width])
-        current.seen[own] += examples.rows if learn else 0
+        current.seen[own] += len(block) if learn else 0
         return batch.parsed, Dense(own[::2].copy(), values)
 
     def _by_term(self, batch: RuledExtract, defaults: Parsed, rows: np.ndarray, learn: bool) -> Vectors:
@@ -180,36 +155,3 @@ class Vectoriser:
         return weigh(
             vocabulary.kinds, counts, np.arange(len(vocabulary.kinds)), columns, seen, table, by, learn
         )
-
-    def _converted(self, examples: Examples) -> Examples | None:
-        """Arrays are standardised and sparse matrices are not, so a matrix takes the form that the model knows."""
-        array_width, sparse_width = self._state.current.widths
-        if isinstance(examples, Sparse):
-            knows_only_arrays = array_width == examples.width > 0 and not sparse_width
-            return examples.to_array() if knows_only_arrays else None
-        knows_only_sparse = sparse_width and not array_width
-        return (
-            Sparse.of_array(examples.block) if knows_only_sparse and examples.layout == Layout.ARRAY else None
-        )
-
-    def _note_width(self, examples: Examples) -> None:
-        current = self._state.current
-        if isinstance(examples, Sparse):
-            current.widths = (current.widths[0], max(current.widths[1], examples.width))
-        elif examples.layout == Layout.ARRAY:
-            current.widths = (max(current.widths[0], examples.block.shape[1]), current.widths[1])
-
-    def _check_familiar(self, examples: Examples, presence_rows: np.ndarray) -> None:
-        """Answers from the bias alone would look like predictions, so an input of the wrong form is an error."""
-        current = self._state.current
-        if isinstance(examples, Sparse):
-            familiar, given = current.widths[1] > 0, "a sparse matrix"
-        else:
-            familiar = any(row != ABSENT and current.seen[row] for row in presence_rows.tolist())
-            given = (
-                "an array" if examples.layout == Layout.ARRAY else f"the fields {list(examples.names[:8])}"
-            )
-        if not familiar and current.seen[0]:
-            raise InvalidInput(
-                f"the model has never learnt from {given}; give it the kind of input that it was trained on"
-            )
