@@ -100,6 +100,7 @@ VW, SCIKIT = {"VW": wabbit()}, {"scikit-learn": scikit()}
 ON_TABLES = VW | {"scikit-learn": scikit(encoded)}
 STANDARDISES = "Each column is standardised too"
 VARIANCES = "Each weight has a variance too, which the peer's learner lacks"
+CELLS = "Each text cell is split into words and kept whole too; VW's file has one ready feature for it"
 short_texts = partial(inputs.texts, words=10)
 LEARNERS = [
     *(case(f"Classifier `{method}`, text", TEXTS, inputs.texts, VW, method=method) for method in METHODS),
@@ -124,7 +125,7 @@ INPUTS = [
         VW | {"scikit-learn": scikit(hashed_dicts), "River": river},
         "Python objects are read one by one; VW's file was made from them off the clock",
     ),
-    case("DataFrame", ROWS, inputs.table, ON_TABLES),
+    case("DataFrame", ROWS, inputs.table, ON_TABLES, CELLS),
     case(
         "Arrow table",
         ROWS,
@@ -181,7 +182,7 @@ SHAPES = [
         {"VW": wabbit("--ngram 2")},
         "Each pair of characters keeps its own weights and name, where VW's share a table of fixed size",
     ),
-    case("DataFrame of strings", ROWS, partial(inputs.table, numeric=0, categorical=10), ON_TABLES),
+    case("DataFrame of strings", ROWS, partial(inputs.table, numeric=0, categorical=10), ON_TABLES, CELLS),
 ]
 RULES = [
     case(
@@ -221,14 +222,22 @@ RULES = [
         on_text(preprocessor=partial(re.compile("[xz]+").sub, "x")),
         features=rules.Replace("*", "[xz]+", "x"),
     ),
-    case("`Category`", ROWS, inputs.table, ON_TABLES, features=rules.Category("c*")),
-    case("`Ignore`", ROWS, with_ids, VW, features=rules.Ignore("id")),
+    case(
+        "`Category`",
+        ROWS,
+        inputs.table,
+        ON_TABLES,
+        "The table is turned into rows on the clock, and VW's file off it",
+        features=rules.Category("c*"),
+    ),
+    case("`Ignore`", ROWS, with_ids, VW, CELLS, features=rules.Ignore("id")),
     case("`Date`", ROWS, inputs.moments, {"scikit-learn": scikit(calendar)}, features=rules.Date("sent")),
     case(
         "`Bins`",
         ROWS,
         partial(inputs.numbers, columns=8),
         by("KBinsDiscretizer", 6, strategy="uniform"),
+        "Each bin is hashed by its name, and learnt with a variance",
         features=rules.Bins("*", [-2, -1, 0, 1, 2]),
     ),
     case(

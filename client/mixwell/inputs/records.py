@@ -58,6 +58,15 @@ def numbered(values: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
     )
 
 
+def _numbered_by_row(values: list[Any], rows: int) -> tuple[list[Any], np.ndarray]:
+    """Mostly each row repeats the first, which is quick to check."""
+    first = values[: len(values) // rows]
+    if values != first * rows:
+        return numbered(values)
+    distinct, positions = numbered(first)
+    return distinct, frozen(np.tile(positions, rows), np.uint32)
+
+
 def _encoded(text: str, row: int, field: str) -> bytes:
     try:
         return text.encode()
@@ -117,7 +126,7 @@ def _flat_records(rows: list[Any], layout: Layout) -> Fields | None:
     offsets = np.fromiter(chain([0], map(len, rows)), np.int64, len(rows) + 1).cumsum()
     rows = rows[: np.searchsorted(_CELL_BYTES * offsets, BATCH_BYTES)]
     offsets, values = offsets[: len(rows) + 1], list(chain.from_iterable(map(dict.values, rows)))
-    types, type_of = numbered(list(map(type, values)))
+    types, type_of = _numbered_by_row(list(map(type, values)), len(rows))
     if not values or not _NUMBERS.issuperset(set(types) - {str, type(None)}):
         return None
     is_text = np.array([kind is str for kind in types])[type_of]
@@ -128,7 +137,9 @@ def _flat_records(rows: list[Any], layout: Layout) -> Fields | None:
     if (fitting := np.searchsorted(lengths.cumsum()[offsets], BATCH_BYTES)) < len(rows):
         return _flat_records(rows[:fitting], layout)
     is_kept, numbers = is_text | is_number, np.full(len(values), np.nan)
-    names, fields = numbered(keys if is_kept.all() else list(compress(keys, is_kept.tolist())))
+    names, fields = _numbered_by_row(
+        keys if is_kept.all() else list(compress(keys, is_kept.tolist())), len(rows)
+    )
     if set(map(type, names)) != {str}:
         return None
     with contextlib.suppress(Error, OverflowError, UnicodeEncodeError):  # `records` says where the fault is

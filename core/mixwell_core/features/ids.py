@@ -64,7 +64,11 @@ def slots_for(ids: np.ndarray, count: int, room: int, salt: int) -> np.ndarray:
         size *= 2
     slots = np.zeros(size, np.uint32)
     for position in range(count):
-        slots[find_slot(slots, ids, ids[position], salt)] = position + 1
+        prefetch(slots, home_slot(slots, ids[min(position + 16, count - 1)], salt))
+        slot = home_slot(slots, ids[position], salt)
+        while slots[slot]:
+            slot = (slot + uint64(1)) & uint64(size - 1)
+        slots[slot] = position + 1
     return slots
 
 

@@ -66,9 +66,20 @@ def _fold_unicode(text: np.ndarray, alphabet: Alphabet, out: np.ndarray) -> int:
     at = end = 0
     previous = previous_end = 0  # where the last character lies in `out`, if it was unspaced
     while at < len(text):
-        if text[at] < 128:
-            out[uint64(end)] = _fold_ascii(text[at])
+        if text[uint64(at)] < 128:
+            out[uint64(end)] = _fold_ascii(text[uint64(at)])
             at, end, previous_end = at + 1, end + 1, previous
+            continue
+        # Most of Cyrillic, Greek, Hebrew and Arabic: a letter of two bytes that stands for itself.
+        lead, tail = text[uint64(at)], text[uint64(min(at + 1, len(text) - 1))]
+        short = uint64((lead & 0x1F) << 6 | tail & 0x3F)
+        if (
+            (0xC2 <= lead < 0xE0) & (tail & 0xC0 == 0x80) & (short < uint64(len(roles)))
+            and roles[short] == LETTER
+            and spelt_at[short] == spelt_at[short + uint64(1)]
+        ):
+            out[uint64(end)], out[uint64(end + 1)] = lead, tail
+            at, end, previous_end = at + 2, end + 2, previous
             continue
         code, size = decode(text, at)
         if code == MALFORMED:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixwell_core.examples import Label, Strings, frozen, label_order
-from mixwell_core.features.ids import Index, positions_of
+from mixwell_core.features.ids import ABSENT, Index, positions_of
 from mixwell_core.features.moments import MOMENT_COUNT
 from mixwell_core.features.parse import BIAS_ID, BIAS_NAME
 from mixwell_core.features.strings import take_strings
@@ -153,9 +153,11 @@ class State:
 
     def _locate(self, diff: Diff) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, columns and label slots of a diff's entries, which are made where they are new."""
-        self.features = self.features.with_room(len(diff.ids))
         self.columns = self.columns.with_room(len(diff.column_ids))
-        rows = positions_of(self.features, diff.ids.copy(), True)
+        rows = positions_of(self.features, diff.ids.copy(), False)
+        unknown = np.flatnonzero(rows == ABSENT)
+        self.features = self.features.with_room(len(unknown))
+        rows[unknown] = positions_of(self.features, diff.ids[unknown], True)
         columns = positions_of(self.columns, diff.column_ids.copy(), True)
         self.names.extend(take_strings(diff.names, diff.name_offsets, self.newcomers(rows)))
         self.add_labels(diff.labels)
