@@ -102,7 +102,7 @@ def find_layout(source: Source, known_names: Collection[str]) -> Layout:
         raise InvalidInput(f"{source.name} has no rows")
     header = None if options.header is False else top.header(known_names, surely=bool(options.header))
     start = header or top.first_row()
-    names, width = header and header.names, top.used_width(header)
+    names, width = header.names if header else None, top.used_width(header)
     if names is not None:
         names = [""] * (width - len(names)) + (names if any(names[width:]) else names[:width])
     return Layout(
