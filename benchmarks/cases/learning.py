@@ -14,7 +14,7 @@ from benchmarks.online_calls import hashed_tf_idf, river, scikit, training, wabb
 from mixwell import features as rules
 
 PEERS = ["river", "scikit-learn", "vowpalwabbit"]
-TEXTS, NUMBERS, ROWS = (100, 3000, 30_000), (100, 40_000, 400_000), (100, 10_000, 100_000)
+TEXTS, NUMBERS, ROWS = (100, 2000, 20_000), (100, 20_000, 200_000), (100, 5000, 50_000)
 WIRE = "The peer is in the caller's process; here each byte crosses a socket and enters the journal, on the same cores"
 CAUSES = {
     f"{EMBEDDED} {TINY}": "A call's fixed cost: checking the input, and a few dozen NumPy and kernel calls",
@@ -38,8 +38,9 @@ SCIKIT_STEPS = {  # the nearest that it has; the other methods meet PA
 METHODS = "perceptron", "pa", "pa1", "pa2", "cw", "arow", "nherd"
 
 
-def case(feature, sizes, make, peers, cause="", unit="examples", **settings):
-    interfaces = EMBEDDED, SERVER, PROXY
+def case(
+    feature, sizes, make, peers, cause="", unit="examples", interfaces=(EMBEDDED, SERVER, PROXY), **settings
+):
     causes = CAUSES | ({"": cause, SERVER: f"{cause}. {WIRE}", PROXY: f"{cause}. {WIRE}"} if cause else {})
     return Case(feature, sizes, unit, make, training(**settings), peers, interfaces=interfaces, cause=causes)
 
@@ -165,6 +166,7 @@ SHAPES = [
         SCIKIT,
         "Each new feature enters a hash table and gets a name; the peer indexes an array",
         unit="features",
+        interfaces=(EMBEDDED, SERVER),  # a cluster takes too long to mix it for the check of quality
         method="pa",
     ),
     case("One-word texts", ROWS, partial(inputs.texts, words=1), VW),

@@ -95,7 +95,7 @@ def _idf(kind: int, with_word: int, documents: int, log_documents: float32) -> f
         return float32(1) + log_documents - _log_of_any(with_word + 1)
     if kind == BM25:
         return _log(max(2 * (documents - with_word) + 1, 1)) - _log(2 * with_word + 1)
-    return log_documents - _log(with_word + 1) if kind == PLAIN else float32(1)
+    return log_documents - _log_of_any(with_word + 1) if kind == PLAIN else float32(1)
 
 
 @inlined
@@ -173,7 +173,7 @@ def weigh(
     end = uint64(0)
     for example in range(len(offsets) - 1):
         start, examples = end, frequency[0] + learn
-        log_examples, squared_length = _log(examples + 1), float32(0)
+        log_examples, squared_length = _log_of_any(examples + 1), float32(0)
         entry, stop = uint64(offsets[example]), uint64(offsets[example + 1])
         while entry < stop:
             # Most entries are default words, which a loop of their own keeps in registers.
