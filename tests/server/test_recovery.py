@@ -38,7 +38,7 @@ import os, random, signal, threading, mixwell
 from tests.samples import reviews
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-X, y = reviews(300)
+X, y = reviews(1000)
 model = mixwell.connect().classifier("model")
 model.train(X, y)
 model.predict(X)
@@ -50,7 +50,7 @@ for _ in range(40):
             model.predict(X)
     except KeyboardInterrupt:
         pass
-print(model.mix().examples % 300, signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+print(model.mix().examples % 1000, signal.getsignal(signal.SIGINT) is signal.default_int_handler)
 """
 
 

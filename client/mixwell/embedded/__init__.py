@@ -23,6 +23,7 @@ from mixwell_core.batch.blocks import Allocate
 from mixwell_core.batch.executor import Executor, ThreadExecutor
 from mixwell_core.errors import Cancelled, Conflict, Error, Overloaded
 from mixwell_core.examples import Answers, Examples, Fields, Targets
+from mixwell_core.interrupts import uninterrupted
 from mixwell_core.spec import Limits
 from mixwell_mix.coordinator import Coordinator
 from mixwell_proto.calls import DirectLink, Stub
@@ -136,6 +137,17 @@ class Embedded(Transport):
                 return error
             return None
 
+        # Ctrl-C within a thread's start or a future's lock would leave the learner stuck.
+        @uninterrupted
+        def hand_over(step: Callable[[], Error | None]) -> None:
+            waiting.append(learner.submit(step))
+
+        @uninterrupted
+        def has_outcome() -> bool:
+            if len(waiting) > _READ_AHEAD:
+                waiting[0].exception()
+            return waiting[0].done()
+
         try:
             for examples, targets in lessons:
                 try:
@@ -144,11 +156,10 @@ class Embedded(Transport):
                     ticket = error
                 step = functools.partial(learn, ticket, Lesson("", examples, targets))
                 if waiting or _is_slow_to_parse(examples):
-                    waiting.append(learner.submit(step))
+                    hand_over(step)
                 else:
                     yield step()
-                while waiting and (len(waiting) > _READ_AHEAD or waiting[0].done()):
-                    waiting[0].exception()  # an interrupt while waiting must not drop the outcome
+                while waiting and has_outcome():
                     yield waiting.popleft().result()
                 if failed.is_set():
                     break
