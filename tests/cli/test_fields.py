@@ -60,10 +60,10 @@ def test_lines_of_text(run):
     assert result.stdout.split() == ["prediction", "pos", "neg"] and not said(result)
 
 
-def test_nested_fields_are_columns_by_their_dotted_names(run):
+def test_options_name_inner_fields_with_dots(run):
     rows = '{"who":{"id":7,"home":{"town":"Ely"}},"tags":["a"],"meta":{"y":"a"}}\n'
     result = run("train", rows * 5, "--label", "meta.y", "--ignore", "who.id", "--json")
-    columns = {"who.id": "ignored", "who.home.town": "text", "tags": "list", "meta.y": "label"}
+    columns = {"who.id": "ignored", "who": "nested", "tags": "nested", "meta.y": "label"}
     assert json.loads(result.stdout)["columns"] == columns
 
 

@@ -16,7 +16,7 @@ from mixwell.readers.source import Source
 
 # "as is" keeps a typed format's values, and only trims text.
 Kind = Literal["number", "text", "as is", "ignored"]
-_NOTED_RECORDS = 1000  # of a block, whose lists are named in the treatment
+_NOTED_RECORDS = 1000  # of a block, whose nested fields are named in the treatment
 
 
 class ColumnTypes:
@@ -41,8 +41,10 @@ class ColumnTypes:
                 columns[name] = self._typed(name, rows.columns[name], kind, name in rows.untyped, evidence)
             except Misfit as misfit:
                 raise self._source.error(f"{rows.place(misfit.row)}, column {name!r}", misfit.cause) from None
+        nested = [path.partition(".")[0] for path in rows.inner]
         for record in (rows.extras or [])[:_NOTED_RECORDS]:
-            self.treatment |= {name: "list" for name, value in record.items() if isinstance(value, list)}
+            nested += [name for name, value in record.items() if value and isinstance(value, dict | list)]
+        self.treatment |= dict.fromkeys(nested, "nested")
         return columns
 
     def plain_numbers(self) -> tuple[Collection[str], str]:
@@ -66,7 +68,7 @@ class ColumnTypes:
             self.treatment.setdefault(name, "empty")
             return column if kind == "as is" else pa.nulls(len(column), pa.float64())
         if pa.types.is_nested(column.type):
-            self.treatment[name] = "list"
+            self.treatment[name] = "nested"
             return column
         is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
         if kind == "as is":

@@ -132,7 +132,7 @@ class ExampleFile:
                 f"{self.source.name} looks like svmlight, whose labels must be numbers, not {found[1]!r:.60}; "
                 "if it is a table, name its --label"
             )
-        self.table = table = Table(self.source, [*known, *self._kinds])
+        self.table = table = Table(self.source, known, self._kinds)
         if label is None and self._with_targets:
             raise InvalidInput(
                 f"say which column of {self.source.name} to learn, with --label NAME or --label POSITION"
@@ -205,14 +205,14 @@ class ExampleFile:
     def _table_chunks(self, table: Table) -> Iterator[Chunk]:
         for rows in table.read(self._kind, self._keep):
             if self.source.format == "jsonl" and (self.absent_fields() or not self.rows_read):
-                self._meet(rows.raw, rows.extras or ())
+                self._meet(rows.raw, rows.extras or [rows.inner])
             label = self.label and find_name(self.label, rows.columns)
             y = self._targets(rows, label) if self._with_targets else None
             columns = {
                 self._field(name): column
                 for name, column in rows.columns.items()
                 if name not in (label, self.weight)
-            }
+            } | rows.inner
             X: Any
             if rows.extras is not None or (self.source.format == "jsonl" and self.rows_read and not columns):
                 flat = pa.table(columns).to_pylist() if columns else [{}] * rows.count

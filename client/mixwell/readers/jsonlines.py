@@ -32,10 +32,12 @@ _PLAIN_TYPES: dict[frozenset[type], pa.DataType] = {
 class JsonLines:
     has_header = True
 
-    def __init__(self, source: Source, known_names: Collection[str]) -> None:
+    def __init__(self, source: Source, named: Collection[str], expected: Collection[str]) -> None:
+        """An inner field is a column only if the user `named` it. One that is `expected` may be rare."""
         self._source = source
         self._fields: pa.StructType | None = None  # of the last block, which the next one probably shares
-        self._known = {folded(name) for name in known_names}
+        self._named = {folded(name) for name in named}
+        self._known = self._named | {folded(name) for name in expected}
 
     def tasks(self) -> Iterator[Callable[[], Rows]]:
         """Each parses one block, on any thread."""
@@ -63,8 +65,8 @@ class JsonLines:
 
     def _in_bulk(self, block: Block) -> Rows | None:
         """Arrow is told the fields, or it would respell dates and make a column for each word of a bag."""
-        columns = self._fields and _columns(block, self._fields)
-        if not columns:
+        fields = self._fields
+        if not (fields and (columns := _columns(block, fields))):
             if not (fields := _fields_of(_sample(block.data))) or not (columns := _columns(block, fields)):
                 return None
             self._fields = fields
@@ -72,7 +74,12 @@ class JsonLines:
         count, lines = len(next(iter(columns.values()))), block.end_line - block.first_line
         if count != lines and count != sum(1 for line in block.data.splitlines() if line.strip()):
             return None
-        return Rows(count, columns, lambda row: self._by_line(block).place(row))
+        outer = {
+            field.name: columns.pop(field.name) for field in fields if not pa.types.is_struct(field.type)
+        }
+        named = {name: columns.pop(name) for name in list(columns) if folded(name) in self._named}
+        inner = {name: column for name, column in columns.items() if column.null_count < count}
+        return Rows(count, outer | named, lambda row: self._by_line(block).place(row), inner=inner)
 
     def _by_line(self, block: Block) -> Rows:
         records, lines, comments = [], [], 0
@@ -103,8 +110,10 @@ class JsonLines:
             if not isinstance(record, dict):
                 raise self._source.error(place(row), f"{json.dumps(record):.60} is not a JSON object")
         nested, counts = set[str](), Counter[str]()
+        dotted = {name for name in self._named if "." in name}
         for record in records:
-            _flatten(record)
+            if dotted:
+                _lift(record, dotted)
             counts.update(record.keys())
             nested.update(key for key, value in record.items() if isinstance(value, dict | list))
         # A column is worth its gaps if it is asked for by name, or if one row in twenty fills it.
@@ -137,8 +146,8 @@ class JsonLines:
         return rows
 
 
-def paths_in(records: Iterable[dict[str, Any]]) -> Iterator[str]:
-    """Of the values that are no objects, such as `user.age`."""
+def _leaves(records: Iterable[dict[str, Any]]) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Each value that is no object: its path, such as `user.age`, the object that holds it, and its key there."""
     waiting = [("", record) for record in records]
     while waiting:
         prefix, record = waiting.pop()
@@ -146,18 +155,18 @@ def paths_in(records: Iterable[dict[str, Any]]) -> Iterator[str]:
             if isinstance(value, dict):
                 waiting.append((f"{prefix}{key}.", value))
             else:
-                yield prefix + key
+                yield prefix + key, record, key
 
 
-def _flatten(record: dict[str, Any]) -> None:
-    """Gives the fields of inner objects dotted names, in place, unless one of those is taken."""
-    objects = [key for key, value in record.items() if type(value) is dict]
-    for key in objects:
-        inner = {f"{key}.{name}": value for name, value in record[key].items()}
-        if record.keys().isdisjoint(inner):
-            del record[key]
-            record.update(inner)
-            objects += [name for name, value in inner.items() if type(value) is dict]
+def paths_in(records: Iterable[dict[str, Any]]) -> Iterator[str]:
+    return (path for path, _, _ in _leaves(records))
+
+
+def _lift(record: dict[str, Any], paths: Collection[str]) -> None:
+    """Moves these inner fields to the top, in place, unless their names are taken there."""
+    for path, holder, key in list(_leaves([record])):
+        if path not in record and folded(path) in paths:
+            record[path] = holder.pop(key)
 
 
 def _sample(data: bytes) -> list[Any]:
@@ -190,31 +199,26 @@ def _type_of(values: list[Any], allowance: Iterator[int]) -> pa.DataType | None:
     return pa.struct(fields)
 
 
-def _with_fractions(kind: pa.DataType) -> pa.DataType:
-    if isinstance(kind, pa.StructType):
-        return pa.struct({field.name: _with_fractions(field.type) for field in kind})
-    return pa.float64() if kind == pa.int64() else kind
-
-
 def _columns(block: Block, fields: pa.StructType) -> dict[str, pa.Array] | None:
-    """None if a record does not fit. A field that had whole numbers so far may now have fractions."""
-    for kind in dict.fromkeys([fields, _with_fractions(fields)]):
-        try:
-            table = pyarrow.json.read_json(
-                pa.BufferReader(block.data),
-                pyarrow.json.ReadOptions(use_threads=block.first_line == 1),  # later blocks run side by side
-                pyarrow.json.ParseOptions(explicit_schema=pa.schema(kind), unexpected_field_behavior="error"),
-            )
-            table.validate(full=True)  # an escape may be half of a character
-        except pa.ArrowException:
-            continue
-        columns = columns_of(table)
-        return None if any(map(_is_inexact, columns.values())) else columns
-    return None
+    """Inner fields get dotted names, as they do in a record. None if a record does not fit, or such a name is taken."""
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(block.data),
+            pyarrow.json.ReadOptions(use_threads=block.first_line == 1),  # later blocks run side by side
+            pyarrow.json.ParseOptions(explicit_schema=pa.schema(fields), unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)  # an escape may be half of a character
+    except pa.ArrowException:
+        return None
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    columns = columns_of(table)
+    return (
+        None if len(columns) < table.num_columns or any(map(_may_be_rounded, columns.values())) else columns
+    )
 
 
-def _is_inexact(column: pa.Array) -> bool:
-    """Whether a whole number may have been rounded, or a name that is taken has kept an object in one column."""
-    if column.type == pa.float64():
-        return any(abs(bound or 0) >= 2**53 for bound in pc.min_max(column).as_py().values())
-    return bool(pa.types.is_nested(column.type))
+def _may_be_rounded(column: pa.Array) -> bool:
+    """Floats hold whole numbers exactly only up to 2**53."""
+    is_float = column.type == pa.float64()
+    return is_float and any(abs(bound or 0) >= 2**53 for bound in pc.min_max(column).as_py().values())

@@ -143,7 +143,7 @@ def _read_text(source: Source, layout: str | None, column: str | None) -> Any:
 def _numbers(table: Table, names: list[str]) -> Iterator[tuple[Rows, list[np.ndarray]]]:
     left_out = {*table.names} - {*names}
     for rows in table.read(lambda name: "ignored" if name in left_out else None):
-        if extra := rows.columns.keys() - names | {name for fields in rows.extras or () for name in fields}:
+        if extra := (rows.columns.keys() - names).union(rows.inner, *rows.extras or ()):
             raise InvalidInput(f"{table.source.name}: the field {min(extra)!r} is no column of numbers")
         for name in names:
             cells = rows.columns.get(name, pa.nulls(rows.count))

@@ -5,9 +5,11 @@ from functools import partial
 
 import pyarrow as pa
 
-from mixwell.readers.rows import Rows, columns_of
+from mixwell.readers.rows import Rows
 from mixwell.readers.source import BLOCK_BYTES, Source
 from mixwell_core.errors import InvalidInput
+
+_PLAIN_TYPES = {pa.string_view(): pa.string(), pa.float16(): pa.float32(), pa.time64("ns"): pa.time64("us")}
 
 
 class Parquet:
@@ -21,9 +23,12 @@ class Parquet:
         from pyarrow.parquet import ParquetFile  # slow to import
 
         try:
-            # With a buffer, a large row group is not read whole.
             opened = pa.OSFile(f"/dev/fd/{self._source.seekable().fileno()}")  # Arrow's own needs no GIL
-            file = ParquetFile(opened, buffer_size=1 << 18, pre_buffer=False)
+            # With a buffer, a large row group is not read whole.
+            # In nanoseconds, Spark's moments would wrap round after the year 2262.
+            file = ParquetFile(
+                opened, buffer_size=1 << 18, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            )
             names, about = file.schema_arrow.names, file.metadata
             if len({*names}) < len(names):
                 raise InvalidInput(
@@ -43,16 +48,28 @@ class Parquet:
 
 
 def _rows(batch: pa.RecordBatch, start: int) -> Rows:
-    columns = {name: _plain(column) for name, column in columns_of(pa.table(batch)).items()}
+    columns = dict(zip(batch.schema.names, map(_plain, batch.columns), strict=True))
     columns.pop("__index_level_0__", None)  # pandas's row numbers
     return Rows(batch.num_rows, columns, lambda row: f"row {start + row + 1}")
 
 
 def _plain(column: pa.Array) -> pa.Array:
-    """In a type that Arrow's functions take."""
+    """In a type that Arrow's functions take, and that needs no pandas."""
     if column.type == pa.uuid():
         return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
     if isinstance(column, pa.ExtensionArray):
         return _plain(column.storage)
-    wider = {pa.string_view(): pa.string(), pa.float16(): pa.float32()}
-    return column.cast(wider[column.type]) if column.type in wider else column
+    kind = _plain_type(column.type)
+    return column if kind == column.type else column.cast(kind, safe=False)
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    """Python's moments have no nanoseconds. Parquet itself has no durations, and stores a count of their unit."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_plain_type(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        items = _plain_type(kind.value_type)
+        return kind if items == kind.value_type else pa.large_list(items)
+    if pa.types.is_timestamp(kind) and kind.unit == "ns":
+        return pa.timestamp("us", kind.tz)
+    return pa.int64() if pa.types.is_duration(kind) else _PLAIN_TYPES.get(kind, kind)

@@ -24,8 +24,10 @@ class Rows:
     columns: dict[str, pa.Array]
     place: Callable[[int], str]  # of a row, such as "line 12". It may be slow, and is for errors
     untyped: Collection[str] = ()  # the columns whose text may spell numbers or dates
-    # JSON fields that fit no column, because they are lists or because there are too many.
+    # JSON fields that fit no column, because they nest or because there are too many.
     extras: list[dict[str, Any]] | None = None
+    # Extras that were parsed in bulk, by their dotted names. Like the others, they keep their values as they are.
+    inner: dict[str, pa.Array] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)  # lines, by what they were
     raw: dict[str, pa.Array] = field(default_factory=dict)  # once `columns` are typed, as they were before
 
@@ -37,12 +39,7 @@ def folded(name: str) -> str:
 
 
 def columns_of(table: pa.Table) -> dict[str, pa.Array]:
-    """Each in one piece. A field within a field gets a dotted name, as it does in a record."""
-    while any(map(pa.types.is_struct, table.schema.types)):
-        flat = table.flatten()
-        if len({*flat.schema.names}) < flat.num_columns:
-            break
-        table = flat
+    """Each in one piece."""
     batches = table.combine_chunks().to_batches()
     return dict(zip(table.schema.names, batches[0].columns, strict=True)) if batches else {}
 

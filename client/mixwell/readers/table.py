@@ -29,9 +29,11 @@ def find_name(wanted: str, names: Collection[str]) -> str | None:
 
 
 class Table:
-    """`known_names` are columns that the caller expects, by which a header above columns of text is recognised."""
+    """A header above columns of text is known by the `known_names`, which the user gave, or the `expected` ones."""
 
-    def __init__(self, source: Source, known_names: Collection[str] = ()) -> None:
+    def __init__(
+        self, source: Source, known_names: Collection[str] = (), expected: Collection[str] = ()
+    ) -> None:
         self.source, self._options = source, source.options
         named = [
             name
@@ -40,9 +42,9 @@ class Table:
         ]
         self._parser: Delimited | JsonLines | Parquet
         if source.format == "csv":
-            self._parser = Delimited(source, named)
+            self._parser = Delimited(source, [*named, *expected])
         elif source.format == "jsonl":
-            self._parser = JsonLines(source, named)
+            self._parser = JsonLines(source, named, expected)
         elif source.format == "parquet":
             self._parser = Parquet(source)
         else:

@@ -17,7 +17,9 @@ import pyarrow.parquet
 import pytest
 
 import mixwell
+from mixwell.inputs import as_list
 from mixwell.readers import source as source_module
+from mixwell.readers.examples import ExampleFile
 from mixwell.readers.options import ReadOptions
 from mixwell.readers.source import Source
 from mixwell.readers.svmlight import read_svmlight
@@ -223,13 +225,34 @@ def test_nested_and_rare_json_fields_stay_with_their_records(read, small_blocks,
     assert read.extras == [{f"word{n}": 2} for n in range(500)]
 
 
-@pytest.mark.parametrize("junk", ["", "# a comment, for which the block is read line by line\n"])
-def test_inner_objects_become_columns(read, junk):
-    found = read(
-        junk + '{"a": {"b": {"c": 1}, "day": "2021-03-04"}}\n{"a": null}\n{"a": {"b": {"c": 2.5}}}\n'
-    )
-    assert (found["a.b.c"], found["a.day"]) == ([1, None, 2.5], ["2021-03-04", None, None])
+def test_a_late_fraction_leaves_other_whole_numbers_whole(read, small_blocks):
+    rows = '{"id": 12345678901234, "x": 1}\n' * 100
+    found = read(rows + '{"id": 12345678901234, "x": 1.5}\n' + rows, text="id")
+    assert set(found["id"]) == {"12345678901234"} and found["x"][100] == 1.5
+
+
+IN_BULK_AND_BY_LINE = pytest.mark.parametrize("junk", ["", "# a comment, which Arrow refuses\n"])
+
+
+@IN_BULK_AND_BY_LINE
+def test_inner_fields_that_are_named_become_columns(read, junk):
+    rows = '{"a": {"b": {"c": 1}, "day": "2021-03-04", "z": 0}}\n{"a": null}\n{"a": {"b": {"c": 2.5}}}\n'
+    found = read(junk + rows, ["a.b.c"], text="A.Day")
+    assert found == {"a.b.c": [1, None, 2.5], "a.day": ["2021-03-04", None, None]}
     assert read(junk + '{"a.b": 1, "a": {"b": 2}}\n') == {"a.b": [1]} and read.extras == [{"a": {"b": 2}}]
+
+
+@IN_BULK_AND_BY_LINE
+@pytest.mark.parametrize(
+    "values", [["1.10", "1.1"], [" x ", "NA"], [1, 2, "high"], [0.5, True], [1] * 40 + ["high"] * 40]
+)
+def test_inner_fields_reach_the_model_as_a_dict_has_them(tmp_path, small_blocks, junk, values):
+    lines = (json.dumps({"y": "a", "user": {"v": value}}) + "\n" for value in values)
+    (path := tmp_path / "file").write_text(junk + "".join(lines))
+    with ExampleFile(path, -1) as file:
+        records = [record for X, _, _ in file for record in as_list(X)]
+    assert file.label == "y"
+    assert [record.get("user.v") or record["user"]["v"] for record in records] == values
 
 
 def test_iso_dates_agree_with_python(read):
@@ -239,10 +262,27 @@ def test_iso_dates_agree_with_python(read):
         assert read("d,n\n" + "".join(f"{day},1\n" for day in days))["d"] == seconds
 
 
-def test_parquet_has_columns_for_inner_fields_and_text_for_uuids(read):
+def test_parquet_has_one_column_for_a_struct_and_text_for_uuids(read):
     ids = pa.array([uuid.UUID(int=7).bytes], pa.binary(16)).cast(pa.uuid())
-    pyarrow.parquet.write_table(pa.table({"id": ids, "home": [{"town": "Ely"}]}), file := io.BytesIO())
-    assert read(file.getvalue()) == {"id": [str(uuid.UUID(int=7))], "home.town": ["Ely"]}
+    homes = [{"town": " Ely", "rooms": 3}]
+    pyarrow.parquet.write_table(pa.table({"home": homes, "id": ids}), file := io.BytesIO())
+    assert read(file.getvalue()) == {"home": homes, "id": [str(uuid.UUID(int=7))]}
+    assert list(read(file.getvalue(), ignore="home")) == list(read(file.getvalue(), ignore=1)) == ["id"]
+
+
+def test_parquet_moments_need_no_pandas_and_durations_keep_their_unit(read):
+    moments, spans = pa.array([1_000_002_003], pa.timestamp("ns")), pa.array([5], pa.duration("ns"))
+    table = pa.table({"at": moments, "in": pa.StructArray.from_arrays([moments, spans], ["at", "for"])})
+    table = table.append_column("all", pa.ListArray.from_arrays([0, 1], moments)).append_column("for", spans)
+    pyarrow.parquet.write_table(table, file := io.BytesIO())
+    at = datetime.datetime(1970, 1, 1, 0, 0, 1, 2)
+    assert read(file.getvalue()) == {"at": [at], "in": [{"at": at, "for": 5}], "all": [[at]], "for": [5]}
+
+
+def test_parquet_from_spark_keeps_its_far_dates(read):
+    table = pa.table({"until": [datetime.datetime(9999, 12, 31)]})
+    pyarrow.parquet.write_table(table, file := io.BytesIO(), use_deprecated_int96_timestamps=True)
+    assert read(file.getvalue()) == table.to_pydict()
 
 
 def test_parquet_keeps_its_types_even_gzipped(read):
