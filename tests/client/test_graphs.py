@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import scipy.io
+import scipy.sparse as sp
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -205,3 +206,17 @@ def test_a_square_array_that_lists_no_links_is_a_matrix(mw, rows):
 def test_a_dict_is_refused_with_both_ways_to_pass_it(mw):
     with pytest.raises(mixwell.InvalidInput, match=r"DataFrame.*DiGraph"):
         mw.pagerank({"a": ["b"], "b": ["a", "c"]})
+
+
+def test_a_dok_matrix_is_no_dict(mw):
+    weights = np.arange(16.0).reshape(4, 4)
+    np.testing.assert_array_equal(mw.put(sp.dok_array(weights)).get().toarray(), weights)
+    expected = nx.pagerank(nx.DiGraph(weights), tol=1e-12, max_iter=1000)
+    assert mw.pagerank(sp.dok_matrix(weights)).to_dict() == pytest.approx(expected)
+
+
+def test_the_third_item_of_a_tuple_is_the_weight_by_any_name(mw):
+    graph = nx.DiGraph()
+    graph.add_weighted_edges_from([("a", "b", 5), ("b", "a", 1), ("a", "c", 1)], "cost")
+    expected = nx.pagerank(graph, weight="cost", tol=1e-12, max_iter=1000)
+    assert mw.pagerank(graph.edges(data="cost"), weight="cost").to_dict() == pytest.approx(expected)

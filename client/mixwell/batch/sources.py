@@ -136,7 +136,7 @@ def source_of(data: Any, **reading: Any) -> Source:
         if head and isinstance(head[0], str):
             return Source(_batches(items), is_documents=True, repeatable=False)
         return Source(_gathered(items), repeatable=False)
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and not sp.issparse(data):  # the DOK format is a dict
         raise InvalidInput("a dict is not a matrix; if it holds columns, pass pandas.DataFrame(it)")
     if hasattr(data, "columns") and not isinstance(data, Csr):
         data = _documents_or_table(data)

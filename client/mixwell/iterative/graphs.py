@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
 from mixwell.batch.matrix import Matrix
 from mixwell.batch.sources import is_path
@@ -181,7 +182,7 @@ def _is_adjacency(rows: Any, said_to_be_links: bool) -> bool:
 
 def _listed_columns(given: Any, wanted: edges.Columns, more_nodes: Any) -> tuple[Any, Any, Any] | None:
     """The sources, targets and weights, if this is an edge list in memory."""
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) and not sp.issparse(given):  # the DOK format is a dict
         raise InvalidInput(
             "a dict could hold columns or each node's neighbours: "
             "pass pandas.DataFrame(it) for columns, or networkx.DiGraph(it) for neighbours"
@@ -212,7 +213,10 @@ def _listed_columns(given: Any, wanted: edges.Columns, more_nodes: Any) -> tuple
     else:
         return None
     ends = [str(end) for end in wanted.ends or (1, 2)]
-    names = [str(at) if str(at) in ends else edges.WEIGHT for at in range(1, len(columns) + 1)]
+    # These columns have no names, so the one that is no end answers to whatever the weights are called.
+    is_named = isinstance(wanted.weight, str) and not wanted.weight.isdecimal()
+    spare = wanted.weight if is_named else edges.WEIGHT
+    names = [str(at) if str(at) in ends else spare for at in range(1, len(columns) + 1)]
     source, target, weight = wanted.places(names)
     return columns[source], columns[target], None if weight is None else columns[weight]
 
