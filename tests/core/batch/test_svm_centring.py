@@ -1,11 +1,18 @@
 """A linear SVM on features that lie far from 0."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.datasets import load_iris
 from sklearn.svm import SVC, LinearSVC
 
+from mixwell_core.batch.algorithms.svm.scaling import centred
+from mixwell_core.batch.executor import ThreadExecutor
+from mixwell_core.batch.iterative_options import SvmOptions
+from mixwell_core.batch.run import Run
+from tests.core.batch.running import place
 from tests.core.batch.test_svm import scores, train
 
 
@@ -26,3 +33,17 @@ def test_a_given_bias_keeps_uncentred_features_as_liblinear_does():
     result = train(x, y == 2, kernel="linear", loss="squared_hinge", bias=1, tol=1e-9)
     peer = LinearSVC(tol=1e-9).fit(x, y == 2)
     np.testing.assert_allclose(scores(result, x)[:, 1], peer.decision_function(x), atol=1e-3)
+
+
+def test_looking_for_a_centre_takes_no_memory_for_columns_that_do_not_occur():
+    rows, run, options = np.arange(100), Run(ThreadExecutor(1)), SvmOptions(kernel="linear")
+    centred(run, place(run, sp.eye_array(100)), options)  # loads the kernels
+    x = place(run, sp.csr_array((np.ones(100), (rows, rows * 10**5)), (100, 10**7)))
+    tracemalloc.start()
+    try:
+        _, centre = centred(run, x, options)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert centre is None
+    assert peak < x.shape[1]

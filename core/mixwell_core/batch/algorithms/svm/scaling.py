@@ -57,15 +57,16 @@ def shift(here: Here, block: Block, centre: np.ndarray) -> Ref:
     return here.keep(Csr.from_scipy(block.to_scipy() - offsets))
 
 
-def _means_and_variances(sample: Block) -> tuple[np.ndarray, np.ndarray]:
-    rows, columns = sample.shape
+def _means_and_variances(sample: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """After the columns that they are of: only those that occur, since a sparse X may have billions."""
+    rows = len(sample)
     if not isinstance(sample, Csr):
         means = sample.sum(axis=0, dtype=np.float64) / rows
-        return means, squared_norms((sample - means).T) / rows
-    places = sample.indices.astype(np.intp)
-    means = np.bincount(places, sample.data, columns) / rows
-    zeros = rows - np.bincount(places, minlength=columns)
-    return means, (np.bincount(places, (sample.data - means[places]) ** 2, columns) + zeros * means**2) / rows
+        return np.arange(len(means)), means, squared_norms((sample - means).T) / rows
+    columns, places, counts = np.unique(sample.indices, return_inverse=True, return_counts=True)
+    means = np.bincount(places, sample.data) / rows
+    squares = np.bincount(places, (sample.data - means[places]) ** 2) + (rows - counts) * means**2
+    return columns, means, squares / rows
 
 
 def centred(run: Run, x: Sharded, options: SvmOptions) -> tuple[Sharded, np.ndarray | None]:
@@ -80,15 +81,15 @@ def centred(run: Run, x: Sharded, options: SvmOptions) -> tuple[Sharded, np.ndar
     count = min(max(_ENTRIES_AT_ONCE * rows // max(x.nnz, 1), 32), _SAMPLED_ROWS)
     chosen = np.arange(rows) if rows <= count else np.sort(np.arange(count) * _GOLDEN % 1 * rows).astype(int)
     with np.errstate(over="ignore", invalid="ignore"):  # such features are refused later
-        means, variances = _means_and_variances(fetch_rows(run, x, chosen))
-        far = (
-            4 * means**2 > variances
-        )  # then a fifth of the rows have the feature, so a sparse X stays sparse
+        columns, means, variances = _means_and_variances(fetch_rows(run, x, chosen))
+        # Then a fifth of the rows have the feature, so a sparse X stays sparse.
+        far = 4 * means**2 > variances
         varying = far & (variances > 1e-24 * means**2)
         if not (means[varying] ** 2 / variances[varying]).sum() / 2 > _AFFORDABLE * options.c * rows:
             return x, None
-    centre = np.where(far, means, 0).astype(x.dtype)
-    run.require_room(5 * x.nbytes if x.sparse else x.nbytes, "the centred features")
+    run.require_room((5 if x.sparse else 1) * x.nbytes + 8 * x.shape[1], "the centred features")
+    centre = np.zeros(x.shape[1], x.dtype)
+    centre[columns[far]] = means[far]
     return Sharded.of(run.map(shift, x.shards, centre)), centre
 
 
