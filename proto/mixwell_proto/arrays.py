@@ -41,12 +41,11 @@ def join(chunks: Iterable[Chunk], limit: float = float("inf")) -> tuple[Chunk, D
         if size > limit:
             raise LimitExceeded(f"the data is larger than the limit of {limit:,} bytes")
         if size > len(payload):  # room that is never written costs nothing
-            filled, payload = (
-                payload[:start],
-                np.empty(size + min(_GROWTH * size, max(size, _MOST_SPARE)), np.uint8),
-            )
-            payload[:start] = filled
+            larger = np.empty(size + min(_GROWTH * size, max(size, _MOST_SPARE)), np.uint8)
+            larger[:start] = payload[:start]
+            payload = larger
         payload[start:size] = part
     if first is None:
         raise InvalidInput("the stream has no message")
-    return first, payload[:size].data.toreadonly()
+    payload.resize(size, refcheck=False)  # in place, and nothing views it yet
+    return first, payload.data.toreadonly()
