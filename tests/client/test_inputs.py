@@ -31,8 +31,9 @@ def test_many_dicts_read_as_each_alone(dicts):
     assert rows_of(batch) == [rows_of(batch_of_one(row))[0] for row in dicts]
 
 
-def test_dicts_of_one_shape_read_as_each_alone():
-    dicts = [{"n": row / 2, "gap": None, "text": f"é{row}", "flag": row > 9} for row in range(20)]
+@pytest.mark.parametrize("gap", [None, float("nan"), np.float32("nan"), np.float64("nan")])
+def test_dicts_of_one_shape_read_as_each_alone(gap):
+    dicts = [{"n": row / 2, "gap": gap, "text": f"é{row}", "flag": row > 9} for row in range(20)]
     assert rows_of(next(batches_of(dicts)[1])) == [rows_of(batch_of_one(row))[0] for row in dicts]
 
 

@@ -144,6 +144,8 @@ def _flat_records(rows: list[Any], layout: Layout) -> Fields | None:
         return None
     with contextlib.suppress(Error, OverflowError, UnicodeEncodeError):  # `records` says where the fault is
         numbers[is_number], (utf8, text_offsets) = objects[is_number], Strings.of(texts)
+        if np.float64 in types and np.isnan(numbers[type_of == types.index(np.float64)]).any():
+            return None  # `records` leaves such a cell out
         text_offsets = text_offsets[np.append(0, is_text[is_kept].cumsum())]
         cells = Cells(
             frozen(np.append(0, is_kept.cumsum())[offsets], np.int64),
