@@ -14,6 +14,7 @@ from mixwell_core.jit import inlined, kernel
 # Names come from strangers' text. A secret multiplier keeps them from piling ids onto one slot.
 SALT = int(np.random.default_rng().integers(1 << 62)) | 1
 ABSENT = -1
+_AHEAD = 32  # ids, by which slots are fetched early
 
 
 @inlined
@@ -48,28 +49,60 @@ def home_slot(slots: np.ndarray, feature: uint64, salt: int) -> uint64:
 
 
 @inlined
+def occupant(slots: np.ndarray, slot: uint64) -> int:
+    """The position of the id in this slot, or ABSENT."""
+    return int64(slots[slot] & uint64(len(slots) - 1)) - 1
+
+
+@inlined
+def occupy(slots: np.ndarray, slot: uint64, feature: uint64, position: int) -> None:
+    """A slot holds 1 + a position, or 0 if it is free. Its spare high bits repeat those of the id."""
+    slots[slot] = feature & ~uint64(len(slots) - 1) | uint64(position + 1)
+
+
+@inlined
+def _candidate(content: np.uint32, mask: uint64, feature: uint64) -> uint64:
+    """The position in a slot, unless its high bits rule the feature out: then 0, whose id is in the cache.
+
+    That id came first and lies in its home slot, so no search for it ever meets another.
+    """
+    position = (content & mask) - uint64(1)
+    return position if (content ^ feature) & uint64(0xFFFFFFFF) <= mask else uint64(0)
+
+
+@inlined
 def find_slot(slots: np.ndarray, ids: np.ndarray, feature: uint64, salt: int) -> uint64:
-    """Linear probing. A slot holds 1 + the position of an id in `ids`, or 0 if it is free."""
-    slot = home_slot(slots, feature, salt)
-    while slots[slot] and ids[uint64(slots[slot] - 1)] != feature:
-        slot = (slot + uint64(1)) & uint64(len(slots) - 1)
+    """Linear probing, up to the slot that has the feature's position in `ids`, or to a free one."""
+    slot, mask = home_slot(slots, feature, salt), uint64(len(slots) - 1)
+    while slots[slot] and ids[_candidate(slots[slot], mask, feature)] != feature:
+        slot = (slot + uint64(1)) & mask
     return slot
 
 
 @kernel
-def slots_for(ids: np.ndarray, count: int, room: int, salt: int) -> np.ndarray:
-    """A table of the first `count` ids that is at most half full with `room` of them."""
+def _table_size(room: int) -> int:
     size = 16
     while size < 2 * room:
         size *= 2
-    slots = np.zeros(size, np.uint32)
+    return size
+
+
+@kernel
+def _entered(slots: np.ndarray, ids: np.ndarray, count: int, salt: int) -> np.ndarray:
+    slots[:] = 0  # fresh zeros that were read before they were written would cost two faults a page
     for position in range(count):
-        prefetch(slots, home_slot(slots, ids[min(position + 16, count - 1)], salt))
+        prefetch(slots, home_slot(slots, ids[min(position + _AHEAD, count - 1)], salt))
         slot = home_slot(slots, ids[position], salt)
         while slots[slot]:
-            slot = (slot + uint64(1)) & uint64(size - 1)
-        slots[slot] = position + 1
+            slot = (slot + uint64(1)) & uint64(len(slots) - 1)
+        occupy(slots, slot, ids[position], position)
     return slots
+
+
+@inlined
+def slots_for(ids: np.ndarray, count: int, room: int, salt: int) -> np.ndarray:
+    """A table of the first `count` ids that is at most half full with `room` of them."""
+    return _entered(np.empty(_table_size(room), np.uint32), ids, count, salt)
 
 
 class Index(NamedTuple):
@@ -91,7 +124,8 @@ class Index(NamedTuple):
         count = self.size.item()
         if count + extra <= len(self.ids):
             return self
-        slots = slots_for(self.ids, count, count + extra, self.salt)
+        # NumPy's memory has huge pages, unlike a kernel's, which halves the cost of a probe in a large table.
+        slots = _entered(np.empty(_table_size(count + extra), np.uint32), self.ids, count, self.salt)
         ids = np.empty(len(slots) // 2, np.uint64)
         ids[:count] = self.ids[:count]
         return Index(slots, ids, self.size, self.salt)
@@ -103,15 +137,16 @@ def positions_of(index: Index, wanted: np.ndarray, insert: bool) -> np.ndarray:
     slots, ids, count, salt = index
     positions = np.empty(len(wanted), np.int64)
     for i in range(len(wanted)):
-        if i + 16 < len(wanted):
-            prefetch(slots, home_slot(slots, wanted[i + 16], salt))
-            prefetch(ids, slots[home_slot(slots, wanted[i + 8], salt)] - 1)
+        if i + _AHEAD < len(wanted):
+            prefetch(slots, home_slot(slots, wanted[i + _AHEAD], salt))
+            soon = wanted[i + _AHEAD // 2]
+            prefetch(ids, _candidate(slots[home_slot(slots, soon, salt)], uint64(len(slots) - 1), soon))
         slot = find_slot(slots, ids, wanted[i], salt)
         if insert and not slots[slot]:
             ids[count[0]] = wanted[i]
+            occupy(slots, slot, wanted[i], count[0])
             count[0] += 1
-            slots[slot] = count[0]
-        positions[i] = int64(slots[slot]) - 1
+        positions[i] = occupant(slots, slot)
     return positions
 
 

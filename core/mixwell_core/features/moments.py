@@ -23,6 +23,7 @@ SHIFT_RUN = 32
 LARGEST = 1e100  # squares and their sums stay finite
 _SUSPECT_RUN = 3
 _LANES = 8
+_STRETCH = 128  # rows that are swept together when nothing is learnt
 _CENTRE, _FACTOR, _LIMIT, _FIRST, _SECOND, _LOW, _HIGH = (part * _LANES for part in range(7))
 SCALED, SPREAD, OFFSET, UNIT = range(4)
 
@@ -186,16 +187,22 @@ def rebase(onto: Moments, after: Moments, before: Moments) -> Moments:
 
 
 @inlined
-def _sweep(block: np.ndarray, start: int, stop: int, first: int, lanes: np.ndarray, out: np.ndarray) -> None:
-    """`deviations` for these rows of eight columns. `lanes` gains their extremes, and their sums if none is odd."""
+def _sweep(
+    block: np.ndarray, start: int, stop: int, first: int, lanes: np.ndarray, learning: bool, out: np.ndarray
+) -> None:
+    """`deviations` for these rows of eight columns.
+
+    If `learning`, `lanes` gains their extremes, and their sums if none is odd.
+    """
     centre, factor, limit = load(lanes, _CENTRE), load(lanes, _FACTOR), load(lanes, _LIMIT)
     sums, squares, floor = load(lanes, _FIRST), load(lanes, _SECOND), splat(0.0) - limit
     low, high, width = splat(np.inf), splat(-np.inf), block.shape[1]
     for row in range(start, stop):
-        prefetch(block, (row + PERIOD) * width + first)
+        prefetch(block, (row + stop - start) * width + first)
         x = load_doubles(block, row * width + first)
-        step, low, high = x - centre, smaller(x, low), larger(x, high)
-        sums, squares = sums + step, squares + step * step
+        step = x - centre
+        if learning:
+            low, high, sums, squares = smaller(x, low), larger(x, high), sums + step, squares + step * step
         store_singles(out, row * out.shape[1] + first, smaller(larger(step * factor, floor), limit))
     store(lanes, _FIRST, sums)
     store(lanes, _SECOND, squares)
@@ -226,7 +233,7 @@ def standardise_block(
     (rows, width), flat = block.shape, table.reshape(-1)
     lanes, start = np.zeros(_HIGH + _LANES), 0
     while start < rows:
-        stop = min(start + PERIOD - (seen + start) % PERIOD, rows)
+        stop = min(start + (PERIOD - (seen + start) % PERIOD if learning else _STRETCH), rows)
         for first in range(0, width, _LANES):
             count = min(_LANES, width - first)
             for lane in range(uint64(count)):
@@ -237,7 +244,7 @@ def standardise_block(
             lanes[_LIMIT + count : _LIMIT + _LANES] = 0  # these lanes read the next row
             swept = (stop - 1) * width + first + _LANES <= block.size
             if swept:
-                _sweep(block, start, stop, first, lanes, out)
+                _sweep(block, start, stop, first, lanes, learning, out)
             for lane in range(count if learning or not swept else 0):
                 column = uint64(first + lane)
                 m = read(flat, columns[column] * MOMENT_COUNT)

@@ -24,7 +24,17 @@ from mixwell_core.examples import (
     run_of,
 )
 from mixwell_core.features.alphabet import alphabet_for
-from mixwell_core.features.ids import SALT, bucket_id, find_slot, hash_bytes, home_slot, scramble, slots_for
+from mixwell_core.features.ids import (
+    SALT,
+    bucket_id,
+    find_slot,
+    hash_bytes,
+    home_slot,
+    occupant,
+    occupy,
+    scramble,
+    slots_for,
+)
 from mixwell_core.features.words import ALL_VALID, PADDING, Spans, append, split_words
 from mixwell_core.intrinsics import prefetch
 from mixwell_core.jit import inlined, kernel
@@ -39,6 +49,10 @@ NO_SPANS = Spans(np.zeros(PADDING, np.uint8), np.empty(0, np.uint32), np.zeros(1
 _NO_NAMES = Strings.of([""])
 _NO_CATEGORIES = -1
 _FIELD, _START, _STOP = range(3)
+_FOUR_DIGITS = (
+    (np.arange(10_000)[:, None] // [1000, 100, 10, 1] % 10 + ord("0")).astype(np.uint8).view("<u4").ravel()
+)
+_POWERS_OF_TEN = 10 ** np.arange(1, 10, dtype=np.uint32)
 
 
 class Vocabulary(NamedTuple):
@@ -149,9 +163,9 @@ def _number_spans(
                         edges[span + span],
                         edges[span + span + uint64(1)],
                     )
+                    occupy(slots, slot, hashes[i], terms)
                     terms += 1
-                    slots[slot] = terms
-                term_of[span] = slots[slot] - 1
+                term_of[span] = occupant(slots, slot)
     return term_of, terms
 
 
@@ -183,6 +197,10 @@ def _count_fields(
     term_of, terms = _number_spans(spans, cells, whole_up_to, buckets, vocabulary, 1 + 2 * fields, salt)
 
     latest, text_at, end = np.zeros(terms, np.uint32), cells.texts.offsets, 0
+    if not block.size and not cell_count:  # the bias alone, as beside a block that is learnt as vectors
+        for row in range(rows):
+            counts.terms[row], counts.values[row], counts.offsets[row + 1] = 0, 1.0, row + 1
+        return _trim(vocabulary, terms), counts
     for row in range(rows):
         row_start = end
         end = _count(counts, latest, 0, 1.0, row_start, end)
@@ -212,17 +230,24 @@ def _column_id(column: int) -> uint64:
 
 @kernel
 def _spell_columns(origins: np.ndarray, terms: np.ndarray) -> Strings:
-    names, end = Strings(np.empty(11 * len(terms), np.uint8), np.zeros(len(terms) + 1, np.int64)), uint64(0)
+    """From the last name to the first, so that each can spill leading zeros over those still to be written."""
+    offsets = np.zeros(len(terms) + 1, np.int64)
     for i, term in enumerate(terms):
-        column, digits = uint64(origins[term, _FIELD]), uint64(1)
-        for power in 10, 100, 10**3, 10**4, 10**5, 10**6, 10**7, 10**8, 10**9:
-            digits += uint64(column >= uint64(power))
-        names.utf8[end] = MARKS[COLUMN]
-        for place in range(digits):
-            names.utf8[end + digits - place] = uint64(ord("0")) + column % uint64(10)
-            column //= uint64(10)
-        names.offsets[i + 1] = end = end + digits + uint64(1)
-    return Strings(names.utf8[:end], names.offsets)
+        column, length = origins[uint64(term), _FIELD], 2
+        for power in _POWERS_OF_TEN:
+            length += column >= power
+        offsets[i + 1] = offsets[i] + length
+    spill = 12
+    utf8 = np.empty(spill + offsets[-1], np.uint8)
+    for i in range(len(terms) - 1, -1, -1):
+        column, at = uint64(origins[uint64(terms[i]), _FIELD]), uint64(spill + offsets[i + 1])
+        for _ in range(3):
+            at, column, four = at - uint64(4), column // uint64(10_000), column % uint64(10_000)
+            digits = _FOUR_DIGITS[four]
+            for place in range(uint64(4)):
+                utf8[at + place] = digits >> uint64(8) * place
+        utf8[uint64(spill + offsets[i])] = MARKS[COLUMN]
+    return Strings(utf8[spill:], offsets)
 
 
 @kernel
@@ -233,21 +258,23 @@ def _parse_sparse(
     vocabulary, counts = _allocate(rows, most_terms, rows + len(columns), np.empty(0, np.uint8))
     latest = np.zeros(most_terms, np.uint32)
     terms, end, last = int64(1), 0, uint64(len(columns) - 1)
-    slots = slots_for(vocabulary.ids, terms, most_terms, salt)
+    slots = slots_for(vocabulary.ids, 0, most_terms, salt)
+    is_narrow = width <= len(slots)  # then each column has a slot to itself
     for row in range(rows):
         row_start = end
         end = _count(counts, latest, 0, 1.0, row_start, end)
         for at in range(uint64(offsets[row]), uint64(offsets[row + 1])):
-            prefetch(slots, home_slot(slots, _column_id(columns[min(at + uint64(16), last)]), salt))
+            soon = uint64(columns[min(at + uint64(16), last)])
+            prefetch(slots, soon if is_narrow else home_slot(slots, _column_id(soon), salt))
             if values[at] == 0 or np.isnan(values[at]):
                 continue
             feature = _column_id(columns[at])
-            slot = find_slot(slots, vocabulary.ids, feature, salt)
+            slot = uint64(columns[at]) if is_narrow else find_slot(slots, vocabulary.ids, feature, salt)
             if not slots[slot]:
                 _define(vocabulary, terms, feature, COLUMN, columns[at], 0, 0)
+                occupy(slots, slot, feature, terms)
                 terms += 1
-                slots[slot] = terms
-            end = _count(counts, latest, int64(slots[slot]) - 1, values[at], row_start, end)
+            end = _count(counts, latest, occupant(slots, slot), values[at], row_start, end)
         counts.offsets[row + 1] = end
     return _trim(vocabulary, terms), counts
 

@@ -13,22 +13,32 @@ EMPTY = -1  # as a position: the empty string
 
 
 @kernel
-def _take(utf8: np.ndarray, offsets: np.ndarray, positions: np.ndarray) -> Strings:
+def _measure(offsets: np.ndarray, positions: np.ndarray, taken_offsets: np.ndarray) -> int:
     size = 0
-    for position in positions:
-        size += 0 if position == EMPTY else offsets[position + 1] - offsets[position]
-    taken = Strings(np.empty(size, np.uint8), np.zeros(len(positions) + 1, np.int64))
-    end = 0
     for i, position in enumerate(positions):
+        size += 0 if position == EMPTY else offsets[position + 1] - offsets[position]
+        taken_offsets[i + 1] = size
+    return size
+
+
+@kernel
+def _copy(utf8: np.ndarray, offsets: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    """Neighbours are copied as one stretch."""
+    start = stop = end = 0
+    for position in positions:
         if position != EMPTY:
-            end = append(utf8, offsets[position], offsets[position + 1], taken.utf8, end)
-        taken.offsets[i + 1] = end
-    return taken
+            if offsets[position] != stop:
+                end, start = append(utf8, start, stop, out, end), offsets[position]
+            stop = offsets[position + 1]
+    append(utf8, start, stop, out, end)
 
 
 def take_strings(utf8: np.ndarray, offsets: np.ndarray, positions: np.ndarray) -> Strings:
-    """The strings at `positions`."""
-    return _read_only(*_take(frozen(utf8, np.uint8), frozen(offsets, np.int64), positions))
+    """The strings at `positions`, in NumPy's memory, which is quicker to fill than a kernel's."""
+    offsets, taken_offsets = frozen(offsets, np.int64), np.zeros(len(positions) + 1, np.int64)
+    taken = np.empty(_measure(offsets, positions, taken_offsets), np.uint8)
+    _copy(frozen(utf8, np.uint8), offsets, positions, taken)
+    return _read_only(taken, taken_offsets)
 
 
 def _read_only(utf8: np.ndarray, offsets: np.ndarray) -> Strings:

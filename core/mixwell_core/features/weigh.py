@@ -8,6 +8,7 @@ from numba import float32, int64, uint64
 from mixwell_core.features import moments, spec
 from mixwell_core.features.ids import ABSENT, Index, positions_of
 from mixwell_core.features.parse import BIAS, NUMBER, PRESENCE, WORD, Counts, Vocabulary
+from mixwell_core.intrinsics import prefetch
 from mixwell_core.jit import inlined, kernel
 
 LARGEST_VALUE = 1e15  # of a feature that is not standardised; its square must fit float32
@@ -144,6 +145,33 @@ def saturate(
     return Counts(offsets, terms, out)
 
 
+@inlined
+def _as_given(value: float) -> float32:
+    return float32(min(max(value, -LARGEST_VALUE), LARGEST_VALUE))
+
+
+@kernel
+def weigh_as_given(counts: Counts, rows: np.ndarray, seen: np.ndarray, bias: int, learn: bool) -> Vectors:
+    """`weigh` where every entry is the bias or a sparse matrix's column, whose weights need no statistics."""
+    offsets, terms, values = counts
+    entries = offsets[-1]
+    out = Vectors(
+        np.zeros(len(offsets), np.int64), np.empty(entries, np.uint32), np.empty(entries, np.float32)
+    )
+    end = uint64(0)
+    for example in range(len(offsets) - 1):
+        for entry in range(uint64(offsets[example]), uint64(offsets[example + 1])):
+            term = terms[entry]
+            row, weight = rows[term], _as_given(values[entry])
+            out.rows[end], out.values[end] = row, weight
+            end += uint64((row != ABSENT) & (weight != 0) & ((term != 0) | (bias != 0)))
+            if learn:
+                prefetch(seen, rows[terms[min(entry + uint64(32), uint64(entries - 1))]])
+                seen[uint64(row)] += 1
+        out.offsets[example + 1] = end
+    return out
+
+
 @kernel
 def weigh(
     kinds: np.ndarray,
@@ -210,7 +238,7 @@ def weigh(
                     moments.write(table, at, m)
                 weight = float32(value if learn else moments.deviations(m, moments.scaling(m), value))
             else:
-                weight = float32(min(max(value, -LARGEST_VALUE), LARGEST_VALUE))
+                weight = _as_given(value)
             out.rows[end], out.values[end], is_word[end] = rows[term], weight, kind == WORD
             end += uint64((rows[term] != ABSENT) & (weight != 0))
         if by.unit_length and squared_length > 0:

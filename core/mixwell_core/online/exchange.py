@@ -12,6 +12,7 @@ from mixwell_core.online.loop import LARGEST_WEIGHT, LEAST_VARIANCE, Weights
 
 NOT_SEALED = -1
 Weight = tuple[float, float]  # w and σ
+Changed = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Entries(NamedTuple):
@@ -36,7 +37,6 @@ def _evidence(variance: float, old_variance: float, seen: int) -> float:
     return min(max(1.0 / variance - 1.0 / old_variance, 0.0) + 1e-9 * seen / old_variance, 1e36)
 
 
-@kernel
 def changed_weights(
     rows: np.ndarray,
     seen: np.ndarray,
@@ -45,13 +45,30 @@ def changed_weights(
     after: Weights,
     before: Weights,
     by_mean: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> Changed:
     """As a CSR matrix of `rows` × labels: the new means, variances and merge terms. A new row was blank."""
+    most = len(rows) * outputs  # only the pages that get written cost memory, and NumPy's are huge
+    offsets, labels = np.zeros(len(rows) + 1, np.int64), np.empty(most, np.uint32)
+    means, terms = np.empty(most, np.float32), np.empty(most, np.float32)
+    variances = np.empty(most if len(after.variances) else 0, np.float32)
+    out = offsets, labels, means, variances, terms
+    end = _list_changes(rows, seen, is_new, outputs, after, before, by_mean, out)
+    return offsets, labels[:end], means[:end], variances[:end], terms[:end]
+
+
+@kernel
+def _list_changes(
+    rows: np.ndarray,
+    seen: np.ndarray,
+    is_new: np.ndarray,
+    outputs: int,
+    after: Weights,
+    before: Weights,
+    by_mean: bool,
+    out: Changed,
+) -> int:
     confident = len(after.variances) > 0
-    offsets = np.zeros(len(rows) + 1, np.int64)
-    most = len(rows) * outputs  # only the pages that get written cost memory
-    labels, means, terms = np.empty(most, np.uint32), np.empty(most, np.float32), np.empty(most, np.float32)
-    variances = np.empty(most if confident else 0, np.float32)
+    offsets, labels, means, variances, terms = out
     changed = np.empty(outputs + 1, np.uint32)
     zero, one = float32(0), float32(1)
     end = 0
@@ -75,7 +92,7 @@ def changed_weights(
                 terms[end] = zero if blank else before.means[old_at + label]
             end += 1
         offsets[i + 1] = end
-    return offsets, labels[:end], means[:end], variances[:end], terms[:end]
+    return end
 
 
 @inlined

@@ -24,7 +24,7 @@ class Names:
         self._utf8 = grown(self._utf8, start + len(names.utf8))
         self._offsets = grown(self._offsets, count + 1)
         self._utf8[start : start + len(names.utf8)] = names.utf8
-        self._offsets[self.count : count + 1] = start + names.offsets
+        np.add(names.offsets, start, out=self._offsets[self.count : count + 1])
         self.count = count
 
     def bytes_of(self, rows: np.ndarray) -> int:

@@ -19,6 +19,7 @@ from mixwell_core.spec import ModelSpec
 
 _INDEX_BYTES = 24  # for each feature: its id and, on average, its share of the slots
 _COLUMN_BYTES = 2 * 8 * MOMENT_COUNT
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class State:
@@ -32,6 +33,7 @@ class State:
         confident = has_variances(Rule.of(spec).method)
         self.base, self.current = Layer(confident), Layer(confident)
         self.features, self.columns, self.names = Index.empty(), Index.empty(), Names()
+        self._sealed_rows = _NO_ROWS  # until the next merge, which then need not look them up
         self.labels: list[Label] = []  # by slot
         self.slot_of: dict[Label, int] = {}
         self.sorted_labels: list[Label] = []
@@ -78,20 +80,23 @@ class State:
     def seal(self) -> Diff:
         """All that was learnt since the base."""
         self.fit(self.base)
-        return self._difference(self.current, self.base, for_merge=True)
+        self._sealed_rows = self._touched(self.current, self.base)
+        return self._difference(self._sealed_rows, self.current, self.base, for_merge=True)
 
     def whole_base(self) -> Diff:
         blank = Layer(confident=False)
         blank.fit(0, self.columns.size.item(), len(self.labels))
         blank.seen = np.zeros(self.names.count, np.int64)
         self.fit(self.base)
-        return self._difference(self.base, blank, for_merge=False)
+        return self._difference(self._touched(self.base, blank), self.base, blank, for_merge=False)
 
-    def _difference(self, after: Layer, before: Layer, *, for_merge: bool) -> Diff:
+    def _touched(self, after: Layer, before: Layer) -> np.ndarray:
         # Every feature of a learnt example is counted, so only rows whose count rose can have changed.
         touched = after.seen[: self.names.count] != before.seen[: self.names.count]
         touched[0] = True
-        rows = np.flatnonzero(touched)
+        return np.flatnonzero(touched)
+
+    def _difference(self, rows: np.ndarray, after: Layer, before: Layer, *, for_merge: bool) -> Diff:
         seen_before = before.seen[rows]
         seen, is_new = after.seen[rows] - seen_before, seen_before == 0
         offsets, slots, means, variances, merge_terms = exchange.changed_weights(
@@ -138,6 +143,7 @@ class State:
             # With the sealed part taken out, current − base is what was seen since.
             base.moments[own_columns] = sealed.moments
             _count(current, own_rows, own_slots, sealed, -1)
+        self._sealed_rows = _NO_ROWS
         seen_since = current.seen[rows] - base.seen[rows]
         exchange.apply_weights(entries, own, sealed_as[rows] - 1, seen_since, base.weights, current.weights)
         merged_moments = frozen(merged.moments, np.float64).ravel()
@@ -154,16 +160,22 @@ class State:
     def _locate(self, diff: Diff) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, columns and label slots of a diff's entries, which are made where they are new."""
         self.columns = self.columns.with_room(len(diff.column_ids))
-        rows = positions_of(self.features, diff.ids.copy(), False)
-        unknown = np.flatnonzero(rows == ABSENT)
-        self.features = self.features.with_room(len(unknown))
-        rows[unknown] = positions_of(self.features, diff.ids[unknown], True)
-        columns = positions_of(self.columns, diff.column_ids.copy(), True)
-        self.names.extend(take_strings(diff.names, diff.name_offsets, self.newcomers(rows)))
+        rows, columns = self._rows_of(diff), positions_of(self.columns, diff.column_ids.copy(), True)
         self.add_labels(diff.labels)
         self.fit(self.base)
         self.fit(self.current)
         return rows, columns, np.array([self.slot_of[label] for label in diff.labels] or [0], np.int64)
+
+    def _rows_of(self, diff: Diff) -> np.ndarray:
+        rows = self._sealed_rows
+        if len(rows) == len(diff.ids) and np.array_equal(self.features.ids[rows], diff.ids):
+            return rows
+        rows = positions_of(self.features, diff.ids.copy(), False)
+        unknown = np.flatnonzero(rows == ABSENT)
+        self.features = self.features.with_room(len(unknown))
+        rows[unknown] = positions_of(self.features, diff.ids[unknown], True)
+        self.names.extend(take_strings(diff.names, diff.name_offsets, self.newcomers(rows)))
+        return rows
 
     def _entries(self, diff: Diff, rows: np.ndarray, slots: np.ndarray) -> exchange.Entries:
         evidence = diff.merge_terms if self.spec.merge == "weighted" else diff.merge_terms[:0]

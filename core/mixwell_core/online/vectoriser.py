@@ -12,7 +12,16 @@ from mixwell_core.features.ids import ABSENT, positions_of
 from mixwell_core.features.parse import BIAS_NAME, Parsed
 from mixwell_core.features.products import gather, side_by_side, with_pairs
 from mixwell_core.features.strings import as_list
-from mixwell_core.features.weigh import BM25, COUNT, LARGEST_VALUE, Vectors, number_columns, saturate, weigh
+from mixwell_core.features.weigh import (
+    BM25,
+    COUNT,
+    LARGEST_VALUE,
+    Vectors,
+    number_columns,
+    saturate,
+    weigh,
+    weigh_as_given,
+)
 from mixwell_core.online import forms
 from mixwell_core.online.loop import LANES, Dense
 from mixwell_core.online.state import State
@@ -46,6 +55,8 @@ class Vectoriser:
         parsed, dense = self._block(batch, rows, columns, learn)
         if not isinstance(batch, RuledExtract):
             kinds, by = parsed.vocabulary.kinds, batch.weighting
+            if isinstance(batch.examples, Sparse) or parsed.counts.offsets[-1] == batch.examples.rows:
+                return weigh_as_given(parsed.counts, rows, current.seen, by.bias, learn), dense
             return weigh(kinds, parsed.counts, rows, columns, current.seen, current.moments, by, learn), dense
         if dense is not _NO_DENSE:
             dense.values[:, batch.silent_columns] = 0

@@ -5,13 +5,16 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mixwell.inputs import batch_of_one
 from mixwell_core.errors import InvalidInput
 from mixwell_core.examples import Strings
+from mixwell_core.features.ids import ABSENT, Index, positions_of
 from mixwell_core.features.parse import CATEGORY, WORD, parse, spell_names
+from mixwell_core.features.strings import EMPTY, as_list, take_strings
 from mixwell_core.online.vectoriser import Vectoriser
 from tests.core.online.learning import lessons, mix, new_model, quality, train
 
@@ -27,7 +30,7 @@ def words(x):
 def vectors(model, X):
     """Each example as {feature name: value}, learning the statistics."""
     found = []
-    for batch, _ in lessons(model, X, [0] * len(X)):
+    for batch, _ in lessons(model, X, [0] * (len(X) if isinstance(X, list) else X.shape[0])):
         (offsets, rows, values), _ = Vectoriser(model.state).vectors(batch, learn=True)
         names = model.state.names.take(rows[: offsets[-1]].astype(np.int64))
         found += [
@@ -147,3 +150,34 @@ def test_a_flag_that_switches_in_long_runs_keeps_its_meaning():
     flag = np.repeat([0.0, 1, 0, 1, 0, 1], [2000, 100, 500, 100, 500, 100])
     y = 10 * flag + np.random.default_rng(0).normal(0, 1, len(flag))
     assert quality(train(new_model("regressor"), flag[:, None], y), [[0], [1]], [0, 10]) > 75
+
+
+@pytest.mark.parametrize("width", [12, 2**32])
+def test_sparse_columns_keep_their_numbers_and_values(width):
+    edges = [0, width - 1, *(10**digits - less for digits in range(1, 10) for less in (0, 1))]
+    columns = [column for column in edges if column < width]
+    rows = [dict.fromkeys(columns, 2.0), {3: -1.0, 10: 0.5}]
+    # The second row repeats column 3, and its two entries for column 5 cancel.
+    entries = [2.0] * len(columns) + [1, 0.5, 4, -2, -4], [*columns, 3, 10, 5, 3, 5]
+    X = scipy.sparse.csr_array((*entries, [0, len(columns), len(columns) + 5]), (2, width))
+    assert vectors(new_model(), X) == [
+        {"(bias)": 1} | {f"#{column}": value for column, value in row.items()} for row in rows
+    ]
+
+
+@pytest.mark.parametrize("shift", [0, 20, 40])  # which of the ids' bits differ
+def test_the_index_numbers_ids_like_a_dict(shift):
+    random, index, expected = np.random.default_rng(0), Index.empty(), {}
+    for count in 1, 5, 100, 3000, 3000:
+        ids = random.integers(5000, size=count).astype(np.uint64) << np.uint64(shift)
+        assert positions_of(index, ids, False).tolist() == [expected.get(i, ABSENT) for i in ids.tolist()]
+        index = index.with_room(count)
+        positions = [expected.setdefault(i, len(expected)) for i in ids.tolist()]
+        assert positions_of(index, ids, True).tolist() == positions
+
+
+@given(st.lists(st.integers(EMPTY, 4)))
+def test_strings_are_taken_in_any_order(positions):
+    texts = ["ab", "", "é", "cde", "f"]
+    taken = take_strings(*Strings.of(texts), np.array(positions, np.int64))
+    assert as_list(taken) == ["" if position == EMPTY else texts[position] for position in positions]
