@@ -19,7 +19,7 @@ from mixwell_cluster.threads import in_background
 from mixwell_core.container import Data
 from mixwell_core.errors import Conflict, Error, Unavailable
 from mixwell_core.examples import NO_EDIT, LabelEdit
-from mixwell_core.priority import behind_calls
+from mixwell_core.priority import MIXES, behind_calls
 from mixwell_mix.leadership import Leadership
 from mixwell_mix.metrics import MixMeter
 from mixwell_mix.round import Apply, Outcome, Seal, Stage, Steps, Write, install, mix_round, summary_of
@@ -107,7 +107,7 @@ class Mixer:
         turn.complete = None if outcome.missed else (began, outcome)
         return outcome
 
-    @behind_calls
+    @behind_calls(MIXES)
     def _drive(self, steps: Steps, workers: dict[str, Member], term: int) -> Outcome:
         outcome: Any = None
         while True:

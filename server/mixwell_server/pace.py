@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from mixwell_core.priority import behind_calls
+from mixwell_core.priority import MIXES, behind_calls
 from mixwell_server.replica import Replica
 
 # After a mix, a worker waits this many times the processor time that it cost, which keeps mixing under 15%.
@@ -26,7 +26,7 @@ class Pace:
         self._asked_at = -_ASK_AGAIN_SECONDS
         self._quiet_until = time.monotonic() + _LEAST_REST_SECONDS
 
-    @behind_calls
+    @behind_calls(MIXES)
     def work(self, step: Callable[[], Result]) -> Result:
         """Do a step of a mix, and count its cost."""
         started = time.thread_time()

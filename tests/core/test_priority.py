@@ -8,15 +8,15 @@ import pytest
 
 PROGRAM = """
 import os
-from mixwell_core.priority import behind_calls, put_calls_first
+from mixwell_core.priority import JOBS, MIXES, behind_calls, put_calls_first
 
 def niceness():
     return os.getpriority(os.PRIO_PROCESS, 0)
 
-job = behind_calls(niceness)
+job = behind_calls(JOBS)(niceness)
 embedded = job()
 put_calls_first()
-print(embedded, job(), behind_calls(job)(), niceness())
+print(embedded, job(), behind_calls(JOBS)(job)(), behind_calls(MIXES)(niceness)())
 """
 
 

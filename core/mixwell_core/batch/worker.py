@@ -20,7 +20,7 @@ from mixwell_core.batch.memory import Memory
 from mixwell_core.batch.registry import find_step
 from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.errors import Cancelled, DamagedData, InvalidInput, Unavailable
-from mixwell_core.priority import behind_calls
+from mixwell_core.priority import JOBS, behind_calls
 from mixwell_core.spec import DeviceName
 
 log = logging.getLogger(__name__)
@@ -143,7 +143,7 @@ class Here:
         self._calls_done, self._calls, self._within_call = 0, 1, 0.0
         self._reporter = threading.Lock()
 
-    @behind_calls
+    @behind_calls(JOBS)
     def execute(self, calls: Sequence[Call]) -> Outcome:
         """Run the calls in order."""
         results = []
