@@ -14,6 +14,7 @@ from mixwell_core.jit import inlined, kernel
 # Names come from strangers' text. A secret multiplier keeps them from piling ids onto one slot.
 SALT = int(np.random.default_rng().integers(1 << 62)) | 1
 ABSENT = -1
+_ALL_BITS = np.uint64(0xFFFFFFFF)  # of a slot
 _AHEAD = 32  # ids, by which slots are fetched early
 
 
@@ -49,15 +50,9 @@ def home_slot(slots: np.ndarray, feature: uint64, salt: int) -> uint64:
 
 
 @inlined
-def occupant(slots: np.ndarray, slot: uint64) -> int:
-    """The position of the id in this slot, or ABSENT."""
-    return int64(slots[slot] & uint64(len(slots) - 1)) - 1
-
-
-@inlined
-def occupy(slots: np.ndarray, slot: uint64, feature: uint64, position: int) -> None:
-    """A slot holds 1 + a position, or 0 if it is free. Its spare high bits repeat those of the id."""
-    slots[slot] = feature & ~uint64(len(slots) - 1) | uint64(position + 1)
+def _content(feature: uint64, position: int, mask: uint64) -> uint64:
+    """A slot holds 1 + the position of an id in the bits of `mask`, and the id's own bits above. 0 is free."""
+    return feature & ~mask | uint64(position + 1)
 
 
 @inlined
@@ -67,16 +62,22 @@ def _candidate(content: np.uint32, mask: uint64, feature: uint64) -> uint64:
     That id came first and lies in its home slot, so no search for it ever meets another.
     """
     position = (content & mask) - uint64(1)
-    return position if (content ^ feature) & uint64(0xFFFFFFFF) <= mask else uint64(0)
+    return position if (content ^ feature) & _ALL_BITS <= mask else uint64(0)
+
+
+@inlined
+def _probe(slots: np.ndarray, ids: np.ndarray, feature: uint64, salt: int, mask: uint64) -> uint64:
+    """Linear probing, up to the slot that has the feature's position in `ids`, or to a free one."""
+    slot = home_slot(slots, feature, salt)
+    while slots[slot] and ids[_candidate(slots[slot], mask, feature)] != feature:
+        slot = (slot + uint64(1)) & uint64(len(slots) - 1)
+    return slot
 
 
 @inlined
 def find_slot(slots: np.ndarray, ids: np.ndarray, feature: uint64, salt: int) -> uint64:
-    """Linear probing, up to the slot that has the feature's position in `ids`, or to a free one."""
-    slot, mask = home_slot(slots, feature, salt), uint64(len(slots) - 1)
-    while slots[slot] and ids[_candidate(slots[slot], mask, feature)] != feature:
-        slot = (slot + uint64(1)) & mask
-    return slot
+    """In a table from `slots_for`. Its ids fit the cache, so a slot holds just 1 + a position."""
+    return _probe(slots, ids, feature, salt, _ALL_BITS)
 
 
 @kernel
@@ -88,21 +89,21 @@ def _table_size(room: int) -> int:
 
 
 @kernel
-def _entered(slots: np.ndarray, ids: np.ndarray, count: int, salt: int) -> np.ndarray:
+def _entered(slots: np.ndarray, ids: np.ndarray, count: int, salt: int, mask: uint64) -> np.ndarray:
     slots[:] = 0  # fresh zeros that were read before they were written would cost two faults a page
     for position in range(count):
         prefetch(slots, home_slot(slots, ids[min(position + _AHEAD, count - 1)], salt))
         slot = home_slot(slots, ids[position], salt)
         while slots[slot]:
             slot = (slot + uint64(1)) & uint64(len(slots) - 1)
-        occupy(slots, slot, ids[position], position)
+        slots[slot] = _content(ids[position], position, mask)
     return slots
 
 
 @inlined
 def slots_for(ids: np.ndarray, count: int, room: int, salt: int) -> np.ndarray:
     """A table of the first `count` ids that is at most half full with `room` of them."""
-    return _entered(np.empty(_table_size(room), np.uint32), ids, count, salt)
+    return _entered(np.empty(_table_size(room), np.uint32), ids, count, salt, _ALL_BITS)
 
 
 class Index(NamedTuple):
@@ -124,8 +125,8 @@ class Index(NamedTuple):
         count = self.size.item()
         if count + extra <= len(self.ids):
             return self
-        # NumPy's memory has huge pages, unlike a kernel's, which halves the cost of a probe in a large table.
-        slots = _entered(np.empty(_table_size(count + extra), np.uint32), self.ids, count, self.salt)
+        slots = np.empty(_table_size(count + extra), np.uint32)  # in huge pages, unlike a kernel's arrays
+        _entered(slots, self.ids, count, self.salt, np.uint64(len(slots) - 1))
         ids = np.empty(len(slots) // 2, np.uint64)
         ids[:count] = self.ids[:count]
         return Index(slots, ids, self.size, self.salt)
@@ -135,18 +136,18 @@ class Index(NamedTuple):
 def positions_of(index: Index, wanted: np.ndarray, insert: bool) -> np.ndarray:
     """Where each id stands in the index. An unknown one is appended if `insert`, else it is ABSENT."""
     slots, ids, count, salt = index
-    positions = np.empty(len(wanted), np.int64)
+    positions, mask = np.empty(len(wanted), np.int64), uint64(len(slots) - 1)
     for i in range(len(wanted)):
         if i + _AHEAD < len(wanted):
             prefetch(slots, home_slot(slots, wanted[i + _AHEAD], salt))
             soon = wanted[i + _AHEAD // 2]
-            prefetch(ids, _candidate(slots[home_slot(slots, soon, salt)], uint64(len(slots) - 1), soon))
-        slot = find_slot(slots, ids, wanted[i], salt)
+            prefetch(ids, _candidate(slots[home_slot(slots, soon, salt)], mask, soon))
+        slot = _probe(slots, ids, wanted[i], salt, mask)
         if insert and not slots[slot]:
             ids[count[0]] = wanted[i]
-            occupy(slots, slot, wanted[i], count[0])
+            slots[slot] = _content(wanted[i], count[0], mask)
             count[0] += 1
-        positions[i] = occupant(slots, slot)
+        positions[i] = int64(slots[slot] & mask) - 1
     return positions
 
 

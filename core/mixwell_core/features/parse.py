@@ -24,17 +24,7 @@ from mixwell_core.examples import (
     run_of,
 )
 from mixwell_core.features.alphabet import alphabet_for
-from mixwell_core.features.ids import (
-    SALT,
-    bucket_id,
-    find_slot,
-    hash_bytes,
-    home_slot,
-    occupant,
-    occupy,
-    scramble,
-    slots_for,
-)
+from mixwell_core.features.ids import SALT, bucket_id, find_slot, hash_bytes, home_slot, scramble, slots_for
 from mixwell_core.features.words import ALL_VALID, PADDING, Spans, append, split_words
 from mixwell_core.intrinsics import prefetch
 from mixwell_core.jit import inlined, kernel
@@ -163,9 +153,9 @@ def _number_spans(
                         edges[span + span],
                         edges[span + span + uint64(1)],
                     )
-                    occupy(slots, slot, hashes[i], terms)
                     terms += 1
-                term_of[span] = occupant(slots, slot)
+                    slots[slot] = terms
+                term_of[span] = slots[slot] - 1
     return term_of, terms
 
 
@@ -272,9 +262,9 @@ def _parse_sparse(
             slot = uint64(columns[at]) if is_narrow else find_slot(slots, vocabulary.ids, feature, salt)
             if not slots[slot]:
                 _define(vocabulary, terms, feature, COLUMN, columns[at], 0, 0)
-                occupy(slots, slot, feature, terms)
                 terms += 1
-            end = _count(counts, latest, occupant(slots, slot), values[at], row_start, end)
+                slots[slot] = terms
+            end = _count(counts, latest, int64(slots[slot]) - 1, values[at], row_start, end)
         counts.offsets[row + 1] = end
     return _trim(vocabulary, terms), counts
 
