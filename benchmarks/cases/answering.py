@@ -200,7 +200,7 @@ PYTHON = (
 )
 FILES = {
     COMMAND: "Start-up: importing numba and gRPC, and loading the compiled kernels",
-    "": "The file is checksummed and synced, and a loaded model is checked, indexed and stored by every worker",
+    "": "Saving mixes, checksums and syncs; a loaded model is checked, indexed and stored by every worker",
 }
 CASES = [
     *(

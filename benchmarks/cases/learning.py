@@ -164,7 +164,7 @@ SHAPES = [
         (1000, 1_000_000, 10_000_000),
         lambda columns: inputs.sparse(columns // 25, columns),
         SCIKIT,
-        "Each new feature enters a hash table and gets a name; the peer indexes an array",
+        "Each new feature enters a hash table and gets a name, and long runs include a mix; the peer indexes an array",
         unit="features",
         interfaces=(EMBEDDED, SERVER),  # a cluster takes too long to mix it for the check of quality
         method="pa",
