@@ -40,7 +40,7 @@ def chosen_cases(options):
 
 
 def run_cases(options):
-    chosen, rows, failed = chosen_cases(options), [], []
+    chosen, rows, failed, causes = chosen_cases(options), [], [], {}
     print(machine_and_versions(*sorted({peer for module in chosen for peer in module.PEERS})))
     for module, own_cases in chosen.items():
         started = time.monotonic()
@@ -49,12 +49,12 @@ def run_cases(options):
             interfaces = {name: Interface(name, stack) for name in options.interface}
             for case in own_cases:
                 try:
-                    rows += run_case(case, interfaces, options.size)
+                    rows += run_case(case, interfaces, options.size, causes)
                 except Exception:  # the other cases still count
                     traceback.print_exc()
                     failed.append(case.feature)
         print(f"{module.__name__} took {time.monotonic() - started:.0f} s", file=sys.stderr)
-    report.print_losses(rows)
+    report.print_causes(causes)
     report.print_growth(rows)
     if options.json:
         records = [
@@ -66,13 +66,12 @@ def run_cases(options):
     return failed
 
 
-def run_case(case, interfaces, sizes):
+def run_case(case, interfaces, sizes, causes):
     by_interface = {}
     for result in measure(case, [interfaces[name] for name in case.interfaces if name in interfaces], sizes):
         by_interface.setdefault(result.interface, {})[result.size] = result
     rows = [(case, interface, results) for interface, results in by_interface.items()]
-    for row in rows:
-        report.print_times(*row)
+    report.print_times(rows, causes)
     return rows
 
 

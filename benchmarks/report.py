@@ -25,25 +25,31 @@ def duration(seconds):
 
 def print_times_head(title):
     print(f"\n### {title}")
-    print_table_head("Feature", "Sizes", "Interface", *map(str.capitalize, SIZES), "Quality", "Target")
+    print_table_head("Feature and sizes", "Interface", *map(str.capitalize, SIZES), "Quality", "Target")
 
 
-def print_times(case, interface, results):
-    amounts = (f"{amount:,}" if isinstance(amount, int) else str(amount or "–") for amount in case.sizes)
-    usual = results.get(USUAL)
-    print_cells(
-        case.feature,
-        f"{' / '.join(amounts)} {case.unit}",
-        interface,
-        *(_time_and_ratio(results[size]) if size in results else "" for size in SIZES),
-        _qualities(usual or next(iter(results.values()))),
-        _verdict(case.target_at(interface), usual),
-    )
+def print_times(rows, causes):
+    """The rows of one case. `causes` numbers each reason for which a peer wins, and gains the new ones."""
+    for place, (case, interface, results) in enumerate(rows):
+        amounts = (f"{amount:,}" if isinstance(amount, int) else str(amount or "–") for amount in case.sizes)
+        usual = results.get(USUAL)
+        print_cells(
+            "" if place else f"{case.feature}: {' / '.join(amounts)} {case.unit}",
+            interface,
+            *(_time_and_ratio(case, results[size], causes) if size in results else "" for size in SIZES),
+            _qualities(usual or next(iter(results.values()))),
+            _verdict(case.target_at(interface), usual),
+        )
 
 
-def _time_and_ratio(result):
-    against = f", {_short(result.ratio)}× {result.fastest_peer}" if result.peers else ""
-    return duration(result.ours.seconds) + against
+def _time_and_ratio(case, result, causes):
+    if not result.peers:
+        return duration(result.ours.seconds)
+    cell = f"{duration(result.ours.seconds)}, {_short(result.ratio)}× {result.fastest_peer}"
+    if result.ratio >= 1:
+        return cell
+    cause = case.cause_at(result.interface, result.size) or "**not stated**"
+    return f"{cell} [{causes.setdefault(cause[0].upper() + cause[1:], len(causes) + 1)}]"
 
 
 def _qualities(result):
@@ -57,22 +63,10 @@ def _verdict(target, usual):
     return f"≥ {target:.3g}×" + ("" if usual.ratio >= target else " **missed**")
 
 
-def print_losses(rows):
-    losses = [
-        (case, interface, lost)
-        for case, interface, results in rows
-        if (lost := {size: result for size, result in results.items() if result.peers and result.ratio < 1})
-    ]
-    print("\n### Where a peer wins, worst first")
-    print_table_head("Feature", "Interface", *map(str.capitalize, SIZES), "Cause")
-    for case, interface, lost in sorted(
-        losses, key=lambda loss: min(each.ratio for each in loss[2].values())
-    ):
-        causes = dict.fromkeys(
-            case.cause_at(interface, size) or f"**Not stated for {size}**" for size in lost
-        )
-        ratios = (f"{lost[size].ratio:.2g}×" if size in lost else "" for size in SIZES)
-        print_cells(case.feature, interface, *ratios, ". ".join(causes))
+def print_causes(causes):
+    print("\n### Why a peer wins\n")
+    for cause, number in causes.items():
+        print(f"{number}. {cause}.")
 
 
 def print_growth(rows):
@@ -82,8 +76,12 @@ def print_growth(rows):
             usual, large = results[USUAL].ours, results[TEN_TIMES].ours
             memory = max(large.peak_bytes, NOISE_BYTES) / max(usual.peak_bytes, NOISE_BYTES)
             growths.append((large.seconds / usual.seconds, memory, large.peak_bytes, case.feature, interface))
-    print(f"\n### Growth from usual to ten-times (limit {GROWTH_LIMIT}×)")
-    print_table_head("Feature", "Interface", "Time", "Memory", "Peak at ten-times")
-    for time, memory, peak, feature, interface in sorted(growths, key=lambda growth: -max(growth[:2])):
-        factors = (f"{by:.1f}×" + (" **missed**" if by > GROWTH_LIMIT else "") for by in (time, memory))
-        print_cells(feature, interface, *factors, f"{peak / 1e6:,.0f} MB")
+    missed = [growth for growth in growths if max(growth[:2]) > GROWTH_LIMIT]
+    print("\n### Growth from usual to ten-times\n")
+    print(
+        f"{len(growths) - len(missed)} of {len(growths)} linear cases stay within {GROWTH_LIMIT}× the time and memory."
+    )
+    if missed:
+        print_table_head("Missed", "Interface", "Time", "Memory", "Peak at ten-times")
+    for time, memory, peak, feature, interface in sorted(missed, key=lambda growth: -max(growth[:2])):
+        print_cells(feature, interface, f"{time:.1f}×", f"{memory:.1f}×", f"{peak / 1e6:,.0f} MB")
