@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from mixwell_cli.options import (
     DATA_DIR,
     DataDir,
-    Device,
     Memory,
     TlsCa,
     Token,
@@ -73,7 +72,6 @@ def _node_settings(
     threads: Annotated[
         int | None, option("threads", "A worker's threads for jobs; one for each core.")
     ] = None,
-    device: Device = "auto",
     max_batch: Annotated[int | None, size_option("max-batch", "Of one batch; 64MiB.", **_LIMITS)] = None,
     max_text: Annotated[int | None, size_option("max-text", "Of one text; 16MiB.", **_LIMITS)] = None,
     max_labels: Annotated[int | None, option("max-labels", "Of one model; 10,000.", **_LIMITS)] = None,
@@ -100,7 +98,6 @@ def _node_settings(
         journal_bytes=max_journal,
         memory=memory,
         threads=threads,
-        device=device,
     )
     endpoint = Endpoint(host, port, advertise, access)
     return NodeSettings(

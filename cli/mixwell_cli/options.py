@@ -31,7 +31,7 @@ Token = Annotated[str | None, option("token", "The cluster's secret. The variabl
 TlsCa = Annotated[Path | None, option("tls-ca", "Use TLS, and trust this PEM certificate.")]
 Device = Annotated[
     Literal["auto", "cpu", "cuda"],
-    option("device", "`auto` uses a GPU where there is one and a job is large enough.", case_sensitive=False),
+    option("device", "Where the job runs. This release has kernels for the CPU only.", case_sensitive=False),
 ]
 DataDir = Annotated[Path, option("data-dir", "Where models are kept.")]
 

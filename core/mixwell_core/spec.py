@@ -76,7 +76,6 @@ class Limits(Settings):
     # Of batch jobs. By default, half of the machine's memory and all of its cores.
     memory: Annotated[pydantic.ByteSize, Field(ge=1 << 20)] | None = None
     threads: Annotated[int, Field(ge=1, le=4096)] | None = None
-    device: DeviceName = "auto"
 
     def check_request(self, size: int) -> None:
         if size > self.batch_bytes:

@@ -20,7 +20,7 @@ from mixwell_core.batch.memory import Memory
 from mixwell_core.batch.sharded import UPLOAD, Ref
 from mixwell_core.batch.worker import Here, Worker
 from mixwell_core.errors import InvalidInput, Unavailable
-from mixwell_core.spec import DeviceName, Limits
+from mixwell_core.spec import Limits
 from mixwell_proto import parcels
 from mixwell_proto.calls import Stub
 from mixwell_proto.services import TRANSFER
@@ -40,10 +40,8 @@ _REMEMBERED_OWNERS = 1024
 class Blocks(abc.ABC):
     """The Transfer and Steps services."""
 
-    def __init__(
-        self, worker_id: str, memory: Memory, threads: int | None, device: DeviceName = "auto"
-    ) -> None:
-        self.worker = Worker(worker_id, self._fetch, memory, threads, device)
+    def __init__(self, worker_id: str, memory: Memory, threads: int | None) -> None:
+        self.worker = Worker(worker_id, self._fetch, memory, threads)
         self._lock = threading.Lock()
         self._term = 0
         self._running: dict[Here, threading.Event] = {}
@@ -143,7 +141,7 @@ class BlocksService(Blocks):
         limits: Limits,
     ) -> None:
         self._registry, self._links = registry, links
-        super().__init__(worker_id, Memory(limits.memory, folder), limits.threads, limits.device)
+        super().__init__(worker_id, Memory(limits.memory, folder), limits.threads)
         self.worker.files = BlockFiles(folder / "blocks") if folder else None
 
     def await_handover(self, seconds: float) -> bool:

@@ -19,7 +19,7 @@ A, B = random_sparse(90, 70, 0.1), random_sparse(70, 50, 0.1, seed=1)
 def endless(mw, **options):
     """Minutes of work on a few megabytes."""
     rows = mw.generate(1_000_000, 2, dtype=np.float32)
-    return mw.similarity(rows, min_score=3, metric="dot", device="cpu", **options)
+    return mw.similarity(rows, min_score=3, metric="dot", **options)
 
 
 @pytest.mark.parametrize(

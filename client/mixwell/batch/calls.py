@@ -36,7 +36,7 @@ class BatchCalls:
     """A job's operand is a handle, or anything that `put` takes.
 
     Jobs block, with a progress bar on a terminal, and Ctrl-C cancels them. `wait=False` returns a `Job`.
-    `device` is "cpu", "cuda", or "auto", which uses a worker's GPU if the job is large enough to gain.
+    `device` is "auto" or "cpu": this release has no kernels for "cuda".
     """
 
     _transport: Transport

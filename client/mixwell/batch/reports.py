@@ -25,7 +25,6 @@ class JobInfo:
     summation_seconds: float  # adding up the workers' partial results
     bytes_moved: int  # from worker to worker
     work: dict[str, int]  # a product's scalar multiplications on each worker
-    gpus: dict[str, str]  # the GPU's name, for each worker that ran it on one
     plan: Plan | None = None  # on a product's handle
 
     @property
@@ -53,7 +52,6 @@ class JobInfo:
             job.phase_seconds.get("summation", 0.0),
             job.bytes_moved,
             dict(job.work),
-            dict(job.gpus),
         )
 
 

@@ -38,8 +38,6 @@ class SvmOptions(DeviceOptions):
             raise ValueError("loss='squared_hinge' needs kernel='linear'")
         if self.kernel != "linear" and self.solver == "newton":
             raise ValueError("solver='newton' needs kernel='linear'")
-        if self.kernel == "linear" and self.device == "cuda":
-            raise ValueError("device='cuda' needs kernel='rbf' or 'poly': the linear solvers run on the CPU")
         return self
 
 

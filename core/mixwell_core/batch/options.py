@@ -29,9 +29,15 @@ class Options(Settings):
 
 
 class DeviceOptions(Options):
-    """Of a job that has kernels for a card."""
+    """Of a job that reaches its kernels through a device."""
 
     device: DeviceName = "auto"
+
+    @model_validator(mode="after")
+    def _has_kernels(self) -> Self:
+        if self.device == "cuda":
+            raise ValueError("device='cuda' cannot be used: this release has no GPU kernels")
+        return self
 
 
 class MultiplyOptions(DeviceOptions):

@@ -60,7 +60,6 @@ def _modules() -> list[str]:
     return [
         "run",
         "housekeeping",
-        "devices.choice",
         *sorted(".".join(path.parts).removesuffix(".__init__") for path in paths),
     ]
 

@@ -58,11 +58,6 @@ def free(here: Here, keys: list[str]) -> None:
         here.worker.drop(key)
 
 
-@step
-def use_card(here: Here) -> None:
-    here.device = here.worker.cards.require()
-
-
 def _add(left: Any, right: Any) -> Any:
     if isinstance(left, tuple | list):
         return type(left)(map(_add, left, right))
@@ -88,7 +83,6 @@ class Run:
         self.control = control or Control(secrets.token_hex(8))
         self.capacities = executor.capacities()
         self.workers = [capacity.id for capacity in self.capacities]
-        self.cards: dict[str, Any] = {}  # of the workers that run its steps on one: the name and memory
         self.resume = resume  # the last checkpoint of an earlier attempt, or None
         self._save, self._next_save = save, time.monotonic() + CHECKPOINT_SECONDS
         self._unwanted: dict[str, list[str]] = defaultdict(list)
@@ -108,8 +102,6 @@ class Run:
         while self._unwanted:
             worker, keys = self._unwanted.popitem()
             calls[worker].append((step_name(free), [keys]))
-        for worker in self.cards.keys() & {worker for worker, _, _ in tasks}:
-            calls[worker].append((step_name(use_card), []))
         positions = []
         for worker, function, args in tasks:
             positions.append((worker, len(calls[worker])))

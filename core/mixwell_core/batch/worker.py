@@ -14,14 +14,12 @@ import numpy as np
 from mixwell_core.batch.block_files import BlockFiles
 from mixwell_core.batch.blocks import Block, Csr, size_of, stack_rows, stored_entries
 from mixwell_core.batch.crew import Crew
-from mixwell_core.batch.devices import CPU, Device, OnCard
-from mixwell_core.batch.devices.finder import CardFinder
+from mixwell_core.batch.devices import CPU, Device
 from mixwell_core.batch.memory import Memory
 from mixwell_core.batch.registry import find_step
 from mixwell_core.batch.sharded import Ref, Sharded
 from mixwell_core.errors import Cancelled, DamagedData, InvalidInput, Unavailable
 from mixwell_core.priority import JOBS, behind_calls
-from mixwell_core.spec import DeviceName
 
 log = logging.getLogger(__name__)
 _PLAIN = {int, float, bool, str, type(None), np.ndarray}
@@ -62,10 +60,8 @@ class Worker:
         fetch_remote: Callable[[Ref], Any],
         memory: Memory,
         threads: int | None = None,
-        device: DeviceName = "auto",
     ) -> None:
         self.id = id
-        self.cards = CardFinder(device)
         self.memory = memory
         self.threads = threads or available_cores()
         self.fetch_remote = fetch_remote
@@ -81,8 +77,6 @@ class Worker:
         """Hold a value under a new key that starts with its owner, a job or an upload."""
         key = f"{owner}.{secrets.token_hex(8)}"
         self.values[key] = value
-        if isinstance(value, OnCard):
-            return Ref(self.id, key, value.shape, value.entries, value.nbytes, value.dtype.name, value.sparse)
         if not isinstance(value, Block):
             return Ref(self.id, key)
         sparse = isinstance(value, Csr)
@@ -93,8 +87,6 @@ class Worker:
             value = self.values[ref.key]
         except KeyError:
             value = self._load(ref.key)
-        if isinstance(value, OnCard):
-            return value.read(ref.span)
         if ref.span and not isinstance(value, Block | list):
             raise InvalidInput(f"{ref.key} has no rows")
         return value if ref.span is None else value[slice(*ref.span)]
@@ -150,8 +142,7 @@ class Here:
         self._calls = max(len(calls), 1)
         for name, args in calls:
             self.check()
-            with self.device.working():
-                results.append(find_step(name)(self, *self._resolve(args)))
+            results.append(find_step(name)(self, *self._resolve(args)))
             self._calls_done, self._within_call = len(results), 0.0
         return Outcome(results, sum(self._fetched))
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from mixwell_core.batch import values
 from mixwell_core.batch.blocks import size_of
-from mixwell_core.batch.devices.choice import require_card
 from mixwell_core.batch.options import Options
 from mixwell_core.batch.registry import JobKind, find_job
 from mixwell_core.batch.run import Run
@@ -46,15 +45,12 @@ class Attempts:
         kind, options, inputs = self._prepare(run, spec)
         if kind.check:
             kind.check(options, **inputs)
-        if getattr(options, "device", None) == "cuda":
-            require_card(run)
 
     def carry_out(self, run: Run, spec: JobSpec) -> Job:
         """Returns the fields of the job that tell its results and traffic."""
         kind, options, inputs = self._prepare(run, spec)
         results = kind.driver(run, options, **inputs)
         outcome = Job(bytes_moved=run.bytes_moved)  # before the results' second copies are made
-        outcome.gpus.update({worker: card["name"] for worker, card in run.cards.items()})
         records = [self._catalog.record(id) for id in inputs_of(spec)]
         depth = 1 + max((record.depth for record in records if record), default=0)
         may_recompute = kind.repeatable and depth <= _DEEPEST_RECIPE and len(run.workers) > 1
@@ -87,7 +83,6 @@ class Attempts:
                 kind, options, inputs = self._prepare(run, self._record(id).recipe)
                 with run.aside():
                     matrix = kind.driver(run, options, **inputs)["matrix"]
-                run.cards = {}
                 self._catalog.change(id, lambda record: record.matrix.CopyFrom(described(id, matrix)))
                 return matrix
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import json
 import logging
 import threading
 import time
@@ -13,7 +12,7 @@ from mixwell_cluster.logs import about
 from mixwell_cluster.serving import as_error
 from mixwell_cluster.threads import in_background
 from mixwell_core.batch.run import Run
-from mixwell_core.errors import Cancelled, Conflict, Error, LimitExceeded, NotFound, Overloaded, Unavailable
+from mixwell_core.errors import Cancelled, Error, NotFound, Overloaded, Unavailable
 from mixwell_mix.batch.attempts import Attempts
 from mixwell_mix.batch.catalog import inputs_of
 from mixwell_mix.batch.custody import MISSING, Custody, located
@@ -201,13 +200,6 @@ class Jobs:
             attempts = job.attempts
             try:
                 return self._attempt(entry)
-            except (LimitExceeded, Conflict) as error:  # a card is full, or has failed
-                options = json.loads(entry.record.spec.options or "{}")
-                if not (entry.run and entry.run.cards) or options.get("device") == "cuda":
-                    raise
-                about(log, job=job.id).info("starts again on the CPU: %s", error)
-                entry.record.spec.options = json.dumps(options | {"device": "cpu"})
-                continue
             except Unavailable as error:
                 if job.attempts > attempts:
                     deadline = time.monotonic() + PATIENCE_SECONDS

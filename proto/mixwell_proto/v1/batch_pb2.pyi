@@ -195,7 +195,7 @@ class WaitRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., seconds: _Optional[float] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "kind", "state", "failure", "fraction", "message", "figures", "convergence", "submitted_at", "seconds", "attempts", "phase_seconds", "bytes_moved", "work", "gpus", "matrices", "small_values", "values")
+    __slots__ = ("id", "kind", "state", "failure", "fraction", "message", "figures", "convergence", "submitted_at", "seconds", "attempts", "phase_seconds", "bytes_moved", "work", "matrices", "small_values", "values")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATE_QUEUED: _ClassVar[Job.State]
@@ -229,13 +229,6 @@ class Job(_message.Message):
         key: str
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
-    class GpusEntry(_message.Message):
-        __slots__ = ("key", "value")
-        KEY_FIELD_NUMBER: _ClassVar[int]
-        VALUE_FIELD_NUMBER: _ClassVar[int]
-        key: str
-        value: str
-        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     class MatricesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -257,7 +250,6 @@ class Job(_message.Message):
     PHASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     BYTES_MOVED_FIELD_NUMBER: _ClassVar[int]
     WORK_FIELD_NUMBER: _ClassVar[int]
-    GPUS_FIELD_NUMBER: _ClassVar[int]
     MATRICES_FIELD_NUMBER: _ClassVar[int]
     SMALL_VALUES_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
@@ -275,11 +267,10 @@ class Job(_message.Message):
     phase_seconds: _containers.ScalarMap[str, float]
     bytes_moved: int
     work: _containers.ScalarMap[str, int]
-    gpus: _containers.ScalarMap[str, str]
     matrices: _containers.ScalarMap[str, str]
     small_values: str
     values: str
-    def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., state: _Optional[_Union[Job.State, str]] = ..., failure: _Optional[_Union[_online_pb2.Failure, _Mapping]] = ..., fraction: _Optional[float] = ..., message: _Optional[str] = ..., figures: _Optional[_Mapping[str, float]] = ..., convergence: _Optional[_Iterable[float]] = ..., submitted_at: _Optional[float] = ..., seconds: _Optional[float] = ..., attempts: _Optional[int] = ..., phase_seconds: _Optional[_Mapping[str, float]] = ..., bytes_moved: _Optional[int] = ..., work: _Optional[_Mapping[str, int]] = ..., gpus: _Optional[_Mapping[str, str]] = ..., matrices: _Optional[_Mapping[str, str]] = ..., small_values: _Optional[str] = ..., values: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., state: _Optional[_Union[Job.State, str]] = ..., failure: _Optional[_Union[_online_pb2.Failure, _Mapping]] = ..., fraction: _Optional[float] = ..., message: _Optional[str] = ..., figures: _Optional[_Mapping[str, float]] = ..., convergence: _Optional[_Iterable[float]] = ..., submitted_at: _Optional[float] = ..., seconds: _Optional[float] = ..., attempts: _Optional[int] = ..., phase_seconds: _Optional[_Mapping[str, float]] = ..., bytes_moved: _Optional[int] = ..., work: _Optional[_Mapping[str, int]] = ..., matrices: _Optional[_Mapping[str, str]] = ..., small_values: _Optional[str] = ..., values: _Optional[str] = ...) -> None: ...
 
 class Jobs(_message.Message):
     __slots__ = ("jobs",)

@@ -4,13 +4,10 @@ import scipy.sparse as sp
 
 from mixwell_core.batch.blocks import Csr
 from mixwell_core.batch.conversion import as_block
-from mixwell_core.batch.devices.finder import CardFinder
 from mixwell_core.batch.executor import ThreadExecutor
 from mixwell_core.batch.registry import find_job
 from mixwell_core.batch.run import Run
 from mixwell_core.batch.sharded import Sharded
-
-DEVICES = "cpu"  # set by the fixture `every_device`
 
 
 def place(run, matrix):
@@ -33,11 +30,6 @@ def run_job(name, matrices, arrays=None, *, workers=1, threads=None, run=None, *
     """The job's results, with its matrices brought back as NumPy or SciPy arrays."""
     run = run or Run(ThreadExecutor(workers, threads))
     kind = find_job(name)
-    if "device" in kind.options.model_fields and settings.get("kernel") != "linear":
-        settings = {"device": "cpu" if DEVICES == "cpu" else "cuda"} | settings
-    if DEVICES == "mixed":
-        for worker in list(run._executor.workers.values())[1::2]:
-            worker.cards = CardFinder("cpu")
     options = kind.options.of(**settings)
     inputs = {key: place(run, matrix) for key, matrix in matrices.items()} | (arrays or {})
     if kind.check:

@@ -13,8 +13,6 @@ from mixwell_core.errors import InvalidInput, LimitExceeded
 from tests.core.batch.matrices import as_array, matrices, random_sparse
 from tests.core.batch.running import place, run_job
 
-pytestmark = pytest.mark.usefixtures("every_device")
-
 
 def assert_product(result, a, b):
     expected = a @ b

@@ -17,8 +17,6 @@ from tests.core.batch.resuming import interrupted_and_whole
 from tests.core.batch.running import run_job
 from tests.shared_data import shared
 
-pytestmark = pytest.mark.usefixtures("every_device")
-
 
 def error_of(a, w, h):
     a = as_array(a).astype(float)

@@ -14,8 +14,6 @@ from tests.core.batch.matrices import as_array, matrices
 from tests.core.batch.resuming import interrupted_and_whole
 from tests.core.batch.running import place, run_job
 
-pytestmark = pytest.mark.usefixtures("every_device")
-
 
 def google_matrix(links, damping=0.85, teleport=None):
     size = len(links)
@@ -72,21 +70,21 @@ def test_a_fixed_count_is_so_many_power_steps():
     assert (result["iterations"], result["converged"], result["solver"]) == (7, False, "power")
 
 
-def test_the_default_needs_fewer_sweeps_and_a_warm_start_fewer_still(every_device):
+def test_the_default_needs_fewer_sweeps_and_a_warm_start_fewer_still():
     graph = rings(1000)
     power, fast = (run_job("pagerank", {"graph": graph}, solver=solver) for solver in ("power", None))
-    assert fast["iterations"] < power["iterations"] / (5 if every_device == "cpu" else 2.5)
+    assert fast["iterations"] < power["iterations"] / 5
     warm = run_job("pagerank", {"graph": graph}, {"start": 7 * fast["scores"]}, tol=1e-7)
     assert warm["iterations"] == 1 and warm["converged"]
 
 
-def test_threads_and_scattered_shards_agree_with_one_thread(every_device):
+def test_threads_and_scattered_shards_agree_with_one_thread():
     graph = sp.random_array((20_000, 20_000), density=1e-3, format="csr", rng=0)
     expected = run_job("pagerank", {"graph": graph}, threads=1, solver="power", tol=1e-12)["scores"]
     run, kind = Run(ThreadExecutor(3, threads=3)), find_job("pagerank")
     a, b, _ = run.workers
     scattered = run.reshard(place(run, graph), [0, 9000, 9000, 11_000, 19_000, 20_000], [a, b, b, a, b])
-    options = kind.options.of(device="cpu" if every_device == "cpu" else "cuda")
+    options = kind.options.of()
     scores = kind.driver(run, options, graph=scattered, start=np.arange(20_000.0))["scores"]
     assert np.abs(scores - expected).sum() < 1e-9
 

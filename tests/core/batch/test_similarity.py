@@ -11,8 +11,6 @@ from mixwell_core.errors import InvalidInput, LimitExceeded
 from tests.core.batch.matrices import as_array, matrices, random_sparse
 from tests.core.batch.running import run_job
 
-pytestmark = pytest.mark.usefixtures("every_device")
-
 
 def all_scores(a, other, metric):
     """Higher is nearer; pairs that take no part have −inf."""

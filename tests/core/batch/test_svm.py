@@ -21,8 +21,6 @@ from tests.core.batch.resuming import interrupted_and_whole
 from tests.core.batch.running import run_job
 from tests.shared_data import shared
 
-pytestmark = pytest.mark.usefixtures("every_device")
-
 SOLVERS = [
     {"kernel": "rbf"},
     {"kernel": "poly", "degree": 2, "coef0": 1.0},

@@ -76,7 +76,7 @@ def admit_block(here: Here, upload: Any) -> Ref | tuple[int, str]:
     )
     flaw = next((flaw for flaw, _ in checks if flaw), None)
     if flaw or not isinstance(block, Csr) or all(in_order for _, in_order in checks):
-        return flaw or here.keep(block[:])  # a new object: a card must not take it for an earlier upload
+        return flaw or here.keep(block)
     matrix = Csr(
         block.indptr.copy(), here.memory.copy(block.indices), here.memory.copy(block.data), block.columns
     )

@@ -7,7 +7,7 @@ which gives the next r: the graph is read as it is stored and never transposed. 
 such vectors by d, x + r is within d · ‖r‖₁ / (1 − d) of the answer, and that bound is the stopping rule.
 
 `power` is exactly that sweep. `anderson` lets a node pass on at once what it got earlier in the sweep
-(Gauss-Seidel; on a card, in further passes), and starts sweeps from the mixture of recent iterates that has
+(Gauss-Seidel), and starts sweeps from the mixture of recent iterates that has
 the least residual (Anderson, "Iterative procedures for nonlinear integral equations", 1965).
 """
 
@@ -20,7 +20,6 @@ import numpy as np
 
 from mixwell_core.batch.algorithms.transpose import transposed
 from mixwell_core.batch.blocks import Block, Csr
-from mixwell_core.batch.devices.choice import choose_devices
 from mixwell_core.batch.devices.contracts import Array, Nodes
 from mixwell_core.batch.iterating import History
 from mixwell_core.batch.iterative_options import PageRankOptions
@@ -34,7 +33,6 @@ from mixwell_core.errors import InvalidInput
 MIXED_ITERATES = 4
 PASSES_PER_MIXTURE = 2  # mixing after every pass saves fewer than it costs
 _FEW_CROSSINGS = 0.25  # of the links
-_USUAL_NANOSECONDS = 50  # for each link, on one core
 
 
 @step
@@ -210,8 +208,6 @@ def pagerank(
         reverse = transposed(run, graph)
         graph = Sharded.of(run.map(add_reverse_links, graph.shards, reverse, Each(graph.cuts)))
         run.free(reverse.shards)
-    seconds, resident = graph.nnz * _USUAL_NANOSECONDS / 1e9, 4 * graph.nbytes + 8 * vectors * graph.shape[0]
-    choose_devices(run, options.device, seconds, graph.nbytes, resident=resident)
     accelerated = options.solver != "power" and not options.iterations
     history = History(run, options.tol, options.iterations or options.max_iter, "error bound")
     if run.resume:

@@ -1,48 +1,24 @@
 """The device interface: where a step's arrays live, and whose kernels work on them.
 
 A step reaches its device as `here.device`. Steps take and return arrays of the host, and move them with `put`
-and `get`. Each job's kernels are a module, which has the same name in `batch/kernels` and in `batch/cuda`.
+and `get`. Each job's kernels are a module, which has the same name in each device's package.
 """
 
 from __future__ import annotations
 
-import abc
-import contextlib
 import functools
 import importlib
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 if TYPE_CHECKING:
-    from mixwell_core.batch.blocks import Block
     from mixwell_core.batch.devices import contracts
     from mixwell_core.batch.worker import Here
 
 
-@dataclass
-class OnCard(abc.ABC):
-    """A block in a card's memory. A worker keeps it like any other, and whoever reads it gets a host block."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    entries: int
-    nbytes: int
-    sparse: bool
-
-    @abc.abstractmethod
-    def read(self, rows: tuple[int, int] | None = None) -> Block: ...
-
-
 class Device:
-    """The CPU. A card's class overrides how arrays are made and moved."""
+    """The CPU. Another device overrides the package, and how arrays are made and moved."""
 
     package = "mixwell_core.batch.kernels"
-
-    def working(self) -> contextlib.AbstractContextManager[None]:
-        """Encloses each step."""
-        return contextlib.nullcontext()
 
     def zeros(self, here: Here, shape: Any, dtype: Any) -> Any:
         return here.zeros(shape, dtype)

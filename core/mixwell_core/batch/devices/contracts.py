@@ -11,7 +11,6 @@ from mixwell_core.batch.blocks import Block, Csr
 from mixwell_core.batch.options import Metric
 
 if TYPE_CHECKING:
-    from mixwell_core.batch.devices import Device
     from mixwell_core.batch.kernels.mercer import KernelFunction
     from mixwell_core.batch.worker import Here
 
@@ -95,7 +94,7 @@ class KernelRows(Protocol):
 class KernelSums(Protocol):
     def attach(self, here: Here, rows: Block, dtype: str) -> KernelRows: ...
 
-    def kernel_matrix(self, device: Device, function: KernelFunction, rows: Block) -> np.ndarray:
+    def kernel_matrix(self, function: KernelFunction, rows: Block) -> np.ndarray:
         """K among these rows, with columns added up to a multiple of 64."""
 
     def survey(

@@ -4,7 +4,6 @@ import numpy as np
 
 from mixwell_core.batch.blas import serial_blas
 from mixwell_core.batch.blocks import Block
-from mixwell_core.batch.devices import Device
 from mixwell_core.batch.kernels.mercer import CHUNK, KernelFunction, Panel
 from mixwell_core.batch.kernels.rows import squared_norms, with_type
 from mixwell_core.batch.worker import Here
@@ -33,7 +32,7 @@ class KernelRows:
 attach = KernelRows
 
 
-def kernel_matrix(device: Device, function: KernelFunction, rows: Block) -> np.ndarray:
+def kernel_matrix(function: KernelFunction, rows: Block) -> np.ndarray:
     return Panel(function, rows).values(rows, squared_norms(rows))
 
 

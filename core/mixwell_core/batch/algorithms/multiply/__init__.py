@@ -5,7 +5,6 @@ from typing import Any
 
 from mixwell_core.batch.algorithms.multiply import planner, strategies
 from mixwell_core.batch.algorithms.multiply.survey import Survey
-from mixwell_core.batch.devices.choice import choose_devices
 from mixwell_core.batch.options import MultiplyOptions
 from mixwell_core.batch.plan import Plan
 from mixwell_core.batch.registry import job
@@ -54,7 +53,4 @@ def multiply(run: Run, options: MultiplyOptions, *, a: Sharded, b: Sharded) -> d
         plan = planner.choose(run.capacities, survey, options)
     if options.explain:
         return {"plan": asdict(plan)}
-    choose_devices(
-        run, options.device, planner.core_seconds(survey), a.nbytes + b.nbytes + survey.result_bytes
-    )
     return {"plan": asdict(plan), "matrix": _carry_out(run, survey, plan, options.fan_out)}

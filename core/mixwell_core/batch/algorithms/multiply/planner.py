@@ -132,10 +132,6 @@ def choose(capacities: Sequence[Capacity], survey: Survey, options: MultiplyOpti
     return Plan(best.strategy, best.schema, best.placement, reason, workers, *estimates)
 
 
-def core_seconds(survey: Survey) -> float:
-    return survey.products * _PER_PRODUCT[survey.a.sparse, survey.b.sparse] / 1e9
-
-
 def require_room(run: Run, survey: Survey, plan: Plan) -> None:
     def needed() -> float:
         if plan.strategy == "broadcast":

@@ -21,7 +21,6 @@ from mixwell_core.batch.algorithms.nmf.state import Factors, one_shard_each
 from mixwell_core.batch.algorithms.transpose import transposed
 from mixwell_core.batch.blas import serial_blas
 from mixwell_core.batch.blocks import Block, Csr
-from mixwell_core.batch.devices.choice import choose_devices
 from mixwell_core.batch.iterating import History
 from mixwell_core.batch.iterative_options import NmfOptions
 from mixwell_core.batch.kernels import factors
@@ -41,7 +40,6 @@ _SAME_MINIMUM = 1e-5  # errors that differ by a smaller part
 _START_BYTES = 32  # for each entry of the short factor
 _STALL_WINDOW = 5  # iterations
 _INSPECTED = 1 << 22  # entries, by one thread at a time
-_USUAL_ITERATIONS = 100
 
 
 @step
@@ -208,14 +206,6 @@ def _require_room(run: Run, a: Sharded, rank: int) -> None:
         )
 
 
-def _choose_devices(run: Run, options: NmfOptions, a: Sharded) -> None:
-    iterations, rank = min(options.max_iter, _USUAL_ITERATIONS), options.rank
-    nanoseconds = a.nnz * max(rank, 16) * (0.15 if a.sparse else 0.03) + sum(a.shape) * rank**2 * 0.1
-    resident = a.nbytes * (4 if a.sparse else 2) + 4 * sum(a.shape) * rank * a.dtype.itemsize
-    seconds = iterations * nanoseconds / 1e9
-    choose_devices(run, options.device, seconds, a.nbytes, latency=iterations * 0.002, resident=resident)
-
-
 @job("nmf", NmfOptions, check)
 @serial_blas()
 def nmf(
@@ -230,7 +220,6 @@ def nmf(
         _checked_sums(run, w, "the start w")
         _checked_sums(run, h, "the start h")
         given = (transposed(run, h), run.gather(w)) if wide else (w, run.gather(h).T)
-    _choose_devices(run, options, a)
     problem = _Problem(
         run, options, one_shard_each(run, transposed(run, a) if wide else a), wide, total, squares, given
     )

@@ -102,7 +102,7 @@ def _search_everywhere(run: Run, goal: Goal, lefts: Tiles, rights: Tiles) -> dic
         run.capacities, _share_out(lefts, rights, goal["symmetric"], len(run.workers)), strict=True
     ):
         if tasks:
-            shares[capacity.id] = tasks if capacity.id in run.cards else _divided(tasks, 4 * capacity.threads)
+            shares[capacity.id] = _divided(tasks, 4 * capacity.threads)
             runs = {(first, count) for _, first, count in tasks}
             needed = {turn % len(lefts) for first, count in runs for turn in range(first, first + count)}
             for ref in [lefts[i][2] for i in sorted(needed)] + [rights[j][2] for j, _, _ in tasks]:

@@ -4,7 +4,6 @@ A tile has a dense part, which BLAS multiplies, and a sparse rest. For a sparse 
 holds the few columns that many rows have, since those cause most of the products.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, TypedDict
@@ -12,7 +11,6 @@ from typing import Any, TypedDict
 import numpy as np
 
 from mixwell_core.batch.blocks import Block, Csr, even_cuts, stack_rows
-from mixwell_core.batch.devices.choice import choose_devices
 from mixwell_core.batch.devices.contracts import Tile
 from mixwell_core.batch.kernels.neighbours import row_norms, split_frequent
 from mixwell_core.batch.options import Metric, SimilarityOptions
@@ -25,8 +23,6 @@ _SAMPLED_ROWS, _SAMPLED_ENTRIES = 1024, 1 << 20
 _TILE_ROWS, _MOST_TILE_ROWS, _MOST_TILE_ENTRIES = 2048, 1 << 16, 1 << 24
 # A column goes to the dense part if this share of rows has it: BLAS is about 30 times quicker a product.
 _FREQUENT = 0.18
-_CARD_TILE_ROWS = 6000  # a sparse row's scores against a tile then fit a card's shared memory
-_CARD_SECONDS_PER_PAIR = 1e-11  # a card looks at every pair, also at those that share no column
 _NEARLY_EQUAL = 0.999  # a cosine
 _DENSE_PART_COST = 1.0  # what having one at all costs, in sparse products for each pair of rows
 
@@ -40,7 +36,6 @@ class Form(TypedDict):
     frequent: np.ndarray | None  # the columns of the dense part, or None for all
     used: np.ndarray | None  # of a matrix with far more columns than entries: those that have any
     centre: np.ndarray | None
-    for_cards: bool
 
 
 @step
@@ -69,7 +64,6 @@ def _centre(rows: np.ndarray) -> np.ndarray:
 
 
 def choose_form(run: Run, matrices: Sequence[Sharded], options: SimilarityOptions) -> Form:
-    """Also chooses the devices, since the size of a tile depends on them."""
     metric, min_score = options.metric, options.min_score
     columns, cores = matrices[0].shape[1], sum(capacity.threads for capacity in run.capacities)
     rows, entries = sum(matrix.shape[0] for matrix in matrices), sum(matrix.nnz for matrix in matrices)
@@ -84,9 +78,7 @@ def choose_form(run: Run, matrices: Sequence[Sharded], options: SimilarityOption
         frequent=None,
         used=None,
         centre=None,
-        for_cards=False,
     )
-    depth, shared = columns, 0.0  # for each pair of rows, the products in the dense part and in the rest
     if all(matrix.sparse for matrix in matrices):
         drawn = stack_rows([sample(run, matrix) for matrix in matrices])
         assert isinstance(drawn, Csr)
@@ -94,10 +86,9 @@ def choose_form(run: Run, matrices: Sequence[Sharded], options: SimilarityOption
         frequent = counts > _FREQUENT * len(drawn)
         frequent &= np.sum((counts[frequent] / len(drawn)) ** 2) > _DENSE_PART_COST
         form["frequent"] = seen[frequent]
-        rare = counts[~frequent]
-        depth, shared = int(frequent.sum()), float(rare @ (rare - 1.0)) / max(len(drawn), 1) ** 2
         if not frequent.any():
             # Each term's list in a tile should be long enough to repay looking it up.
+            shared = float(counts @ (counts - 1.0)) / max(len(drawn), 1) ** 2
             wanted = 64 * entries / max(rows, 1) / max(shared, 1e-9)
             form["tile_rows"] = int(np.clip(wanted, _TILE_ROWS, _MOST_TILE_ROWS))
         if columns > max(entries, 1 << 20):
@@ -109,21 +100,6 @@ def choose_form(run: Run, matrices: Sequence[Sharded], options: SimilarityOption
     per_row = entries / max(rows, 1) if form["frequent"] is not None else columns
     by_cores, by_entries = max(rows // (4 * cores), 256), max(int(_MOST_TILE_ENTRIES / max(per_row, 1)), 16)
     form["tile_rows"] = min(form["tile_rows"], by_cores, by_entries)
-    pairs = matrices[0].shape[0] * matrices[-1].shape[0] / (2 if len(matrices) == 1 else 1)
-    nanoseconds = depth * dtype.itemsize * 0.003 + shared + 0.1 * (depth > 0)
-    moved = sum(matrix.nbytes for matrix in matrices)
-    choose_devices(
-        run, options.device, pairs * nanoseconds / 1e9, moved, latency=pairs * _CARD_SECONDS_PER_PAIR
-    )
-    if run.cards:  # two tiles and all their scores are on a card at once
-        room = min(card["memory"] for card in run.cards.values()) // 64
-        sides = (
-            _CARD_TILE_ROWS * (1 if form["frequent"] is not None else 2),
-            math.isqrt(room),
-            room / max(per_row, 1),
-        )
-        form["tile_rows"] = max(int(min(*sides, rows // (2 * len(run.workers) - 1), by_entries)), 16)
-        form["for_cards"] = True
     return form
 
 
@@ -170,7 +146,7 @@ def make_tiles(here: Here, shard: Block, first: int, form: Form) -> tuple[list[t
         places = np.zeros(shard.shape[1] if form["used"] is None else len(form["used"]), np.uint32)
         places[form["frequent"]] = np.arange(1, len(form["frequent"]) + 1)
     count = -(-len(shard) // form["tile_rows"])
-    if count > 1 and not form["for_cards"]:
+    if count > 1:
         count = min(-(-count // here.threads) * here.threads, len(shard))
 
     def keep_tile(rows: tuple[int, int]) -> tuple[int, int, Ref]:

@@ -25,7 +25,6 @@ from mixwell_core.batch.algorithms.svm.problems import (
 from mixwell_core.batch.algorithms.svm.scaling import centred, standardised, uncentred
 from mixwell_core.batch.blas import serial_blas
 from mixwell_core.batch.blocks import MAX_INDEX, Block, Csr, row_cuts, stored_entries
-from mixwell_core.batch.devices.choice import choose_devices
 from mixwell_core.batch.iterative_options import SvmOptions
 from mixwell_core.batch.kernels.mercer import KernelFunction
 from mixwell_core.batch.kernels.rows import squared_norms
@@ -90,17 +89,6 @@ def _default_solver(run: Run, x: Sharded, options: SvmOptions) -> str:
         return "coordinate"
     can_be_copied = x.nnz < MAX_INDEX and 4 * x.nbytes < min(worker.memory for worker in run.capacities)
     return "coordinate" if _has_many_features(x) and can_be_copied else "newton"
-
-
-def _choose_devices(run: Run, problems: Problems, share: float) -> None:
-    """Each problem has this share of the examples, and computes about every kernel value among them once."""
-    x = problems.x
-    rows, nanoseconds = share * x.shape[0], 0.5 + x.nnz / x.shape[0] * (0.06 if x.sparse else 0.015)
-    seconds, rounds = problems.count * rows**2 * nanoseconds / 1e9, problems.count * (10 + rows / 300)
-    moved = problems.count * share * x.nbytes
-    choose_devices(
-        run, problems.options.device, seconds, moved, latency=0.002 * rounds, resident=2 * x.nbytes
-    )
 
 
 def _solve(run: Run, problems: Problems, solver: str) -> list[Solution]:
@@ -184,8 +172,6 @@ def svm(
     solver = options.solver or _default_solver(run, x, options)
     if linear and run.resume and ("w" in run.resume) != (solver == "newton"):
         run.resume = None  # the workers that are left call for the other solver
-    if not linear:
-        _choose_devices(run, problems, 2 / classes if multiclass == "ovo" else 1)
     solutions = _solve(run, problems, solver)
     history = worst_gaps(solutions)
     meta = {

@@ -106,18 +106,6 @@ def advance(
     return dual, gap, own.numbers[worst], pulls, with_type(take_rows(own.rows, worst), own.dtype)
 
 
-@step
-def kernel_matrix(here: Here, function: list[Any], rows: Block) -> np.ndarray:
-    return here.device.kernel_sums.kernel_matrix(here.device, KernelFunction(*function), rows)
-
-
-def _kernel_among(run: Run, function: KernelFunction, rows: Block) -> np.ndarray:
-    """Beside a card's quick rounds, the driver's one core would take longest over this."""
-    if run.cards:
-        return run.call([(next(iter(run.cards)), kernel_matrix, [list(astuple(function)), rows])])[0]
-    return CPU.kernel_sums.kernel_matrix(CPU, function, rows)
-
-
 def _precision(problems: Problems) -> str:
     """float32 for the kernel's values, where what its rounding adds to a margin stays well below `tol`."""
     function, norm = problems.function, problems.largest_norm
@@ -157,7 +145,7 @@ def solve(
                 [chosen, free.part(np.flatnonzero(~np.isin(free.numbers, chosen.numbers))[:PANEL])]
             )
         old, ends = beta[chosen.numbers], y[chosen.numbers] * costs[chosen.numbers]
-        k = _kernel_among(run, problems.function, chosen.rows)
+        k = CPU.kernel_sums.kernel_matrix(problems.function, chosen.rows)
         new = _improve(k, bias, chosen, old, np.minimum(ends, 0), np.maximum(ends, 0))
         free, changed = chosen.part(np.flatnonzero((new != 0) & (new != ends))), np.flatnonzero(new != old)
         moved = [chosen.numbers[changed], take_rows(chosen.rows, changed), new[changed], (new - old)[changed]]

@@ -1,1 +1,0 @@
-"""The jobs' kernels for an NVIDIA card, on CuPy. Nothing imports them until a job goes to a card."""
