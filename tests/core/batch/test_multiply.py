@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from mixwell_core.batch import blocks
 from mixwell_core.batch.algorithms.multiply import multiply
 from mixwell_core.batch.executor import ThreadExecutor
+from mixwell_core.batch.kernels import gustavson
 from mixwell_core.batch.options import MultiplyOptions
 from mixwell_core.batch.run import Run
 from mixwell_core.errors import InvalidInput, LimitExceeded
@@ -180,3 +181,13 @@ def test_a_product_is_not_refused_on_a_rough_estimate(monkeypatch):
 def test_bad_settings(setting, message):
     with pytest.raises(InvalidInput, match=message):
         run_job("multiply", {"a": np.ones((3, 3)), "b": np.ones((3, 3))}, **setting)
+
+
+@pytest.mark.parametrize("sweep", [gustavson._sweep_by_vectors, gustavson._sweep_by_bits])
+def test_the_sweep_of_either_kind_of_processor(sweep):
+    sums = random_sparse(1, 256, 0.4).toarray().ravel()
+    expected, indices, data = sums.copy(), np.zeros(300, np.uint32), np.zeros(300)
+    end = sweep(sums, indices, data, np.uint64(3))
+    np.testing.assert_array_equal(indices[3:end], np.flatnonzero(expected))
+    np.testing.assert_array_equal(data[3:end], expected[expected != 0])
+    assert not sums.any() and not data[end:].any()

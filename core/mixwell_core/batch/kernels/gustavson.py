@@ -7,6 +7,7 @@ A row with many products adds them in a dense vector and sweeps it; one with few
 from itertools import pairwise
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 from numba import uint32, uint64
 
 from mixwell_core import intrinsics as simd
@@ -102,18 +103,38 @@ def _prefetch_row(b_indices: np.ndarray, b_data: np.ndarray, at: int) -> None:
 
 
 @inlined
-def _sweep(sums: np.ndarray, indices: np.ndarray, data: np.ndarray, at: int) -> int:
+def _nonzero_lanes(sums: np.ndarray, j: int) -> int:
+    return simd.equal_mask(simd.load(sums, j), simd.filled(sums, 0)) ^ uint64((1 << simd.lanes(sums)) - 1)
+
+
+@inlined
+def _sweep_by_vectors(sums: np.ndarray, indices: np.ndarray, data: np.ndarray, at: int) -> int:
     """Move the non-zeros of `sums` to the result from `at` on, and return where they end."""
-    zero, lanes = simd.filled(sums, 0), simd.lanes(sums)
-    all_lanes = uint64((1 << lanes) - 1)
-    for j in range(0, len(sums), lanes):
-        values = simd.load(sums, j)
-        bits = simd.equal_mask(values, zero) ^ all_lanes
-        simd.store_selected(data, at, values, bits)
+    for j in range(0, len(sums), simd.lanes(sums)):
+        bits = _nonzero_lanes(sums, j)
+        simd.store_selected(data, at, simd.load(sums, j), bits)
         simd.store_positions(indices, at, j, bits)
-        simd.store(sums, j, zero)
+        simd.store(sums, j, simd.filled(sums, 0))
         at += simd.count_ones(bits)
     return at
+
+
+@inlined
+def _sweep_by_bits(sums: np.ndarray, indices: np.ndarray, data: np.ndarray, at: int) -> int:
+    """The same, where packing a vector would take a hard-to-predict branch for each lane."""
+    for first in range(0, len(sums), 64):
+        bits = uint64(0)
+        for lane in range(0, 64, simd.lanes(sums)):
+            bits |= _nonzero_lanes(sums, first + lane) << uint64(lane)
+        while bits:
+            j = uint64(first + simd.trailing_zeros(bits))
+            indices[at], data[at], sums[j] = j, sums[j], 0
+            at += uint64(1)
+            bits &= bits - uint64(1)
+    return at
+
+
+_sweep = _sweep_by_vectors if get_host_cpu_features().get("avx512f") else _sweep_by_bits
 
 
 @kernel
