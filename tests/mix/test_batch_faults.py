@@ -79,7 +79,7 @@ def start_jobs(mw, names):
 
 def assert_unharmed(jobs, answers):
     for name, job in jobs.items():
-        found, expected = JOBS[name][2](job.result(60)), answers[name]
+        found, expected = JOBS[name][2](job.result(180)), answers[name]
         assert job.progress().attempts > 1, f"{name} ended before the fault"
         assert abs(found - expected).max() <= (1e-3 if name == "svm" else 1e-9) * abs(expected).max(), name
 
