@@ -243,9 +243,11 @@ class Run:
 
     @property
     def fraction(self) -> float:
+        # Read first: gauges answer slowly, and a finished round's must not be applied to the next phase.
+        start, end = self._fraction, self._phase_end
         gauges = list(self.control.gauges.values())
         done = sum(gauge() for gauge in gauges) / max(len(gauges), 1)
-        return self._fraction + done * max(self._phase_end - self._fraction, 0.0)
+        return start + done * max(end - start, 0.0)
 
     def checkpoint(self, state: Callable[[], Any]) -> None:
         """Offer what a later attempt could resume from. `state` is called only every few seconds.

@@ -98,3 +98,16 @@ def test_arrays_beyond_the_budget_go_to_files_and_freed_ones_give_it_back(tmp_pa
     assert not np.shares_memory(second, memory.zeros(100_000, np.float64))
     del first
     assert memory.used == 0
+
+
+def test_a_late_gauge_does_not_count_for_the_next_phase():
+    run = Run(ThreadExecutor())
+    later = run.phase("long", 0.9)
+
+    def late_gauge():
+        later.__enter__()
+        return 1.0
+
+    with run.phase("short", 0.1):
+        run.control.gauges["worker"] = late_gauge
+        assert run.fraction == pytest.approx(0.1)
