@@ -64,17 +64,27 @@ def machine_and_versions(*peers):
     )
 
 
+def print_table_head(*columns):
+    print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+
+
+def print_cells(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def verdict(ratio, target, *, at_most=False):
+    """The ratio must reach the target or, with `at_most`, stay within it."""
+    if target is None:
+        return ""
+    met = ratio <= target if at_most else ratio >= target
+    return f"{'≤' if at_most else '≥'} {target:.3g}×" + ("" if met else " **missed**")
+
+
 def print_heading(*peers):
     """Names the machine and each peer's version, then begins the table."""
     print(machine_and_versions(*peers))
-    print("\n| Case | Mixwell | Peer | Ratio | Target |\n|---|---|---|---|---|")
+    print_table_head("Case", "Mixwell", "Peer", "Ratio", "Target")
 
 
 def print_row(case, ours, peer, ratio, target=None, *, at_most=False):
-    """`ours` and `peer` are text. The ratio must reach the target or, with `at_most`, stay within it."""
-    goal = ""
-    if target is not None:
-        goal = f"{'≤' if at_most else '≥'} {target:g}×" + (
-            "" if (ratio <= target if at_most else ratio >= target) else " **missed**"
-        )
-    print(f"| {case} | {ours} | {peer} | {ratio:.2f}× | {goal} |", flush=True)
+    print_cells(case, ours, peer, f"{ratio:.2f}×", verdict(ratio, target, at_most=at_most))

@@ -1,17 +1,10 @@
 """The results as Markdown. A row is a case and its results through one interface, by size."""
 
 from benchmarks.cases import SIZES, TEN_TIMES, USUAL
+from benchmarks.harness import print_cells, print_table_head, verdict
 
 GROWTH_LIMIT = 12
 NOISE_BYTES = 32e6  # allocators keep about this much, so a smaller rise counts as this
-
-
-def print_table_head(*columns):
-    print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-
-
-def print_cells(*cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def _short(number):
@@ -58,9 +51,7 @@ def _qualities(result):
 
 
 def _verdict(target, usual):
-    if target is None or usual is None or not usual.peers:
-        return ""
-    return f"≥ {target:.3g}×" + ("" if usual.ratio >= target else " **missed**")
+    return verdict(usual.ratio, target) if usual and usual.peers else ""
 
 
 def print_causes(causes):
